@@ -1,0 +1,41 @@
+"""sedal: active learning for sound event detection.
+
+The names below load on first use, so that the command starts at once.
+"""
+
+from importlib import import_module
+from typing import Any
+
+_MODULES = {
+    "data.benchmarks": ["Benchmark"],
+    "data.cache": ["EmbeddingCache"],
+    "data.corpus": ["Corpus"],
+    "data.events": ["Event", "read_events", "write_events"],
+    "encoder": ["Encoder"],
+    "errors": ["InputError"],
+    "kernels.change": ["change_likelihood"],
+    "kernels.features": ["log_mel"],
+    "kernels.losses": ["partial_sequence_loss", "strong_label_loss"],
+    "kernels.sampling": ["SegmentPool"],
+    "learning.answers": ["Answer", "Span"],
+    "learning.evaluation": ["evaluate"],
+    "learning.learner": ["ActiveLearner"],
+    "learning.simulation": ["SimulatedAnnotator", "Task", "simulate"],
+    "learning.systems": ["SYSTEMS", "System"],
+    "learning.training": ["Recipe"],
+    "models.encoders": ["load_encoder"],
+    "models.gated_cnn": ["GatedCNN"],
+    "models.whisper": ["WhisperEncoder"],
+}
+_HOMES = {name: module for module, names in _MODULES.items() for name in names}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted(_HOMES)

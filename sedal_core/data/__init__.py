@@ -1,0 +1,1 @@
+"""Audio, event tables, benchmarks and the embedding cache. Times are in seconds."""

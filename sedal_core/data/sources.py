@@ -1,0 +1,109 @@
+"""The real clips that the benchmarks are mixed from, dealt so that no two splits share a source.
+
+``train`` and ``test`` give the reported figures. ``tune`` and ``validation`` divide the sources of
+``train`` again, so that settings can be chosen without touching ``test``.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from sedal_core.data.audio import read_audio
+from sedal_core.errors import InputError
+
+SAMPLE_RATE = 44_100
+TARGETS = ("crying_baby", "dog", "glass_breaking")
+TEXTURES = ("crackling_fire", "helicopter", "rain", "sea_waves")
+DISTRACTORS = (
+    "car_horn",
+    "chainsaw",
+    "chirping_birds",
+    "church_bells",
+    "clock_tick",
+    "siren",
+    "snoring",
+    "thunderstorm",
+)
+
+_ESC_FOLDS = {"train": (1, 2, 3), "test": (4, 5), "tune": (1, 2), "validation": (3,)}
+_AMBIENCE_SHARE = {"train": (0, 0.6), "test": (0.6, 1), "tune": (0, 0.4), "validation": (0.4, 0.6)}
+_OFFICE_FOLDS = {"train": (1, 2, 3), "test": (0,), "tune": (2, 3), "validation": (1,)}
+
+Clips = Sequence[np.ndarray]
+
+
+@dataclass(frozen=True)
+class Sources:
+    """Mono clips for the mixer. Events are already trimmed to the part that sounds."""
+
+    sample_rate: int
+    backgrounds: Clips
+    targets: Mapping[str, Clips]
+    distractors: Mapping[str, Clips] = field(default_factory=dict)
+    textures: Clips = ()
+
+
+def trim_event(clip: np.ndarray, sample_rate: int, *, within_db: float = 20.0) -> np.ndarray:
+    """The stretch around the peak within ``within_db`` of it: gaps up to 0.3 s, 4 s at most."""
+    hop = sample_rate // 50
+    power = np.square(clip[: len(clip) // hop * hop]).reshape(-1, hop).mean(axis=1)
+    peak = power.argmax()
+    loud = np.flatnonzero(power >= power[peak] * 10 ** (-within_db / 10))
+    runs = np.split(loud, np.flatnonzero(np.diff(loud) > 16) + 1)
+    run = next(run for run in runs if peak in run)
+    start = max(run[0], min(peak - 100, run[-1] + 1 - 200))
+    return clip[start * hop : min(run[-1] + 1, start + 200) * hop]
+
+
+def _files(folder: Path, pattern: str) -> list[Path]:
+    files = sorted(folder.rglob(pattern))
+    if not files:
+        raise InputError(f"{folder} holds no {pattern} file: data/README.md says where to get it.")
+    return files
+
+
+def _ambience(sounds: Path, split: str) -> Clips:
+    low, high = _AMBIENCE_SHARE[split]
+    whole = [read_audio(path, SAMPLE_RATE) for path in _files(sounds / "ambience", "*.ogg")]
+    return [clip[int(low * len(clip)) : int(high * len(clip))] for clip in whole]
+
+
+def rare_sources(sounds: Path, split: str) -> Sources:
+    """ESC-50 events and textures over ambience recordings."""
+    listing = _files(sounds / "esc50", "esc50.csv")[0]
+    table = pd.read_csv(listing).sort_values("filename")
+    table = table[table.fold.isin(_ESC_FOLDS[split])]
+
+    def clips(category: str) -> Clips:
+        names = table.filename[table.category == category]
+        return [read_audio(listing.parents[1] / "audio" / name, SAMPLE_RATE) for name in names]
+
+    def events(categories: Sequence[str]) -> dict[str, Clips]:
+        return {
+            name: [trim_event(clip, SAMPLE_RATE) for clip in clips(name)] for name in categories
+        }
+
+    # ESC-50 pads short clips with silence, which a background must not inherit.
+    textures = [np.trim_zeros(clip) for name in TEXTURES for clip in clips(name)]
+    backgrounds = _ambience(sounds, split)
+    return Sources(SAMPLE_RATE, backgrounds, events(TARGETS), events(DISTRACTORS), textures)
+
+
+def office_sources(sounds: Path, split: str, fold: int) -> Sources:
+    """The DCASE 2016 office sounds. Each class is dealt into four folds; ``fold`` is the test one."""
+    by_class: dict[str, list[Path]] = {}
+    for path in _files(sounds / "dcase2016_task2", "*[0-9][0-9][0-9].wav"):
+        if path.parent.name == "dcase2016_task2_train":
+            by_class.setdefault(path.stem[:-3], []).append(path)
+    targets = {
+        name: [
+            trim_event(read_audio(path, SAMPLE_RATE), SAMPLE_RATE, within_db=30.0)
+            for index, path in enumerate(paths)
+            if (index - fold) % 4 in _OFFICE_FOLDS[split]
+        ]
+        for name, paths in by_class.items()
+    }
+    return Sources(SAMPLE_RATE, _ambience(sounds, split), targets)

@@ -1,0 +1,27 @@
+"""What sedal asks of an encoder."""
+
+from typing import Protocol
+
+from torch import Tensor
+
+
+class Encoder(Protocol):
+    """Turns sound into frames. Subclass it to get the default ``block`` and ``margin``."""
+
+    sample_rate: int
+    """The rate, in Hz, at which it wants its input."""
+    frame_step: float
+    """Seconds between frames. Frame ``t`` describes ``t * frame_step`` up to the next frame."""
+    block: float = 60.0
+    """The most seconds that it is given at once. Longer recordings come in several blocks."""
+    margin: float = 0.0
+    """Seconds at each inner edge of a block that are context only. They count towards ``block``."""
+
+    @property
+    def key(self) -> str:
+        """Names the encoder in the cache. It must change whenever the output would."""
+        ...
+
+    def __call__(self, waveform: Tensor) -> Tensor:
+        """``(B, samples) -> (B, T, D)``, with enough frames to cover the input, on any device."""
+        ...

@@ -1,0 +1,1 @@
+"""The frozen encoders, and the detector that is trained on their frames."""

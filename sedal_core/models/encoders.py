@@ -1,0 +1,98 @@
+"""The encoders that work on the paper's log-mel features, and all encoders by name."""
+
+import hashlib
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from sedal_core.encoder import Encoder
+from sedal_core.errors import InputError
+from sedal_core.kernels.device import encoder_dtype, pick_device
+from sedal_core.kernels.features import log_mel, pool_frames
+from sedal_core.models.gated_cnn import GatedCNN
+from sedal_core.models.whisper import WhisperEncoder
+
+_HOP = 0.02
+
+
+class LogMelEncoder(Encoder):
+    """The log-mel spectrogram itself. It needs no download, hears to 22 kHz, and detects less well."""
+
+    sample_rate = 44_100
+    margin = 0.2
+
+    def __init__(
+        self, *, frame_step: float = 0.1, device: torch.device | str | None = None
+    ) -> None:
+        self.frame_step, self.device = frame_step, pick_device(device)
+
+    @property
+    def key(self) -> str:
+        return "log-mel"
+
+    def __call__(self, waveform: Tensor) -> Tensor:
+        mel = log_mel(waveform.to(self.device), self.sample_rate)
+        return pool_frames(mel, round(self.frame_step / _HOP))
+
+
+class GatedCNNEncoder(Encoder):
+    """The paper's gated CNN, from a checkpoint that ``GatedCNN.from_checkpoint`` reads."""
+
+    sample_rate = 44_100
+    margin = 0.6  # past the network's reach, so that blocks join without a seam
+
+    def __init__(
+        self,
+        checkpoint: Path | str,
+        *,
+        frame_step: float = 0.1,
+        device: torch.device | str | None = None,
+    ) -> None:
+        self.frame_step, self.device = frame_step, pick_device(device)
+        self.dtype = encoder_dtype(self.device)
+        self.network = GatedCNN.from_checkpoint(checkpoint).to(self.device)
+        self._weights = hashlib.sha256(Path(checkpoint).read_bytes()).hexdigest()
+
+    @property
+    def key(self) -> str:
+        return f"gated-cnn {self._weights} {self.dtype}"
+
+    @torch.no_grad()
+    def __call__(self, waveform: Tensor) -> Tensor:
+        mel = log_mel(waveform.to(self.device), self.sample_rate)
+        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.dtype == torch.bfloat16):
+            frames = self.network(mel)
+        return pool_frames(frames.float(), round(self.frame_step / _HOP))
+
+
+_KINDS: dict[str, Callable[..., Encoder]] = {
+    "whisper": WhisperEncoder,
+    "gated-cnn": GatedCNNEncoder,
+    "log-mel": LogMelEncoder,
+}
+
+
+def check_encoder(name: str, frame_step: float) -> None:
+    """Refuse what ``load_encoder`` would, short of loading anything."""
+    if not (_HOP <= frame_step <= 0.5 and abs(frame_step / _HOP - round(frame_step / _HOP)) < 1e-6):
+        raise InputError(
+            f"The frame step must be a multiple of 0.02 s up to 0.5 s, not {frame_step:g}."
+        )
+    if name == "gated-cnn":
+        raise InputError("The gated CNN needs weights: give the encoder as gated-cnn:CHECKPOINT.")
+    if not re.fullmatch("whisper(:.+)?|gated-cnn:.+|log-mel", name):
+        raise InputError(
+            f"There is no encoder {name}: choose whisper, whisper:FOLDER, gated-cnn:CHECKPOINT or log-mel."
+        )
+
+
+def load_encoder(
+    name: str = "whisper", *, frame_step: float = 0.1, device: torch.device | str | None = None
+) -> Encoder:
+    """``whisper``, ``whisper:HUB_NAME_OR_FOLDER``, ``gated-cnn:CHECKPOINT`` or ``log-mel``."""
+    check_encoder(name, frame_step)
+    kind, *source = name.split(":", 1)
+    return _KINDS[kind](*source, frame_step=frame_step, device=device)

@@ -1,0 +1,56 @@
+"""The paper's encoder (Zhao, Fig. 5), with the sizes of the authors' published network."""
+
+import pickle
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+
+from sedal_core.errors import InputError
+
+_GATED_BLOCKS = (
+    (1, 32),
+    (16, 64),
+    (32, 128),
+    (64, 128),
+    (64, 128),
+)  # channels in, and before the gate
+
+
+def _convolution(inputs: int, outputs: int) -> nn.Sequential:
+    return nn.Sequential(nn.Conv2d(inputs, outputs, 5, padding=2), nn.BatchNorm2d(outputs))
+
+
+class GatedCNN(nn.Module):
+    """``(B, T, 128)`` log-mel in dB ``-> (B, T, 256)``. A frame hears 22 frames on either side."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        # The layers are named as in the authors' checkpoint.
+        for number, (inputs, outputs) in enumerate(_GATED_BLOCKS, start=1):
+            self.add_module(f"layer{number}a", _convolution(inputs, outputs))
+            self.add_module(f"layer{number}b", _convolution(outputs // 2, outputs))
+        self.layer6 = _convolution(64, 256)
+
+    def forward(self, mel: Tensor) -> Tensor:
+        state = mel[:, None]
+        for number in range(1, len(_GATED_BLOCKS) + 1):
+            for half in "ab":
+                state = nn.functional.glu(self.get_submodule(f"layer{number}{half}")(state), dim=1)
+            state = nn.functional.max_pool2d(state, (1, 2))
+        return self.layer6(state).relu().amax(dim=3).mT
+
+    @classmethod
+    def from_checkpoint(cls, path: Path | str) -> "GatedCNN":
+        """Load a state dict, in eval mode. No pickled code is run, and other layers are ignored."""
+        network = cls()
+        try:
+            state = torch.load(path, map_location="cpu", weights_only=True)
+            missing = network.load_state_dict(state, strict=False).missing_keys
+        except OSError as error:
+            raise InputError(f"The checkpoint {path} cannot be read: {error.strerror}.") from error
+        except (pickle.UnpicklingError, RuntimeError, EOFError, TypeError, LookupError) as error:
+            raise InputError(f"{path} is not a plain state dict of the gated CNN.") from error
+        if missing:
+            raise InputError(f"{path} is not a checkpoint of the gated CNN: it lacks {missing[0]}.")
+        return network.eval()

@@ -1,0 +1,96 @@
+import av
+import numpy as np
+import pytest
+import soundfile
+
+from sedal_core import InputError
+from sedal_core.data.audio import Tape, read_audio
+
+
+def sweep(rate, seconds=12):
+    time = np.arange(seconds * rate) / rate
+    return (0.5 * np.sin(2 * np.pi * (200 * time + 60 * time**2))).astype(np.float32)
+
+
+def encoded(path, codec, rate, **options):
+    with av.open(str(path), "w", options=options) as container:
+        stream = container.add_stream(codec, rate=rate, layout="mono")
+        frame = av.AudioFrame.from_ndarray(sweep(rate)[None], format="flt", layout="mono")
+        frame.sample_rate, frame.pts = rate, 0
+        container.mux([*stream.encode(frame), *stream.encode(None)])
+    return path
+
+
+@pytest.mark.parametrize(
+    ("name", "subtype", "rate"),
+    [
+        ("a.wav", "PCM_U8", 8000),
+        ("ä b.WAV", "PCM_24", 44_100),
+        ("a.wav", "FLOAT", 384_000),
+        ("a.rf64", "PCM_32", 48_000),
+        ("a.flac", "PCM_16", 22_050),
+        ("a.aiff", "PCM_16", 16_000),
+        ("a.ogg", "VORBIS", 44_100),
+        ("a.ogg", "OPUS", 48_000),
+        ("a.mp3", "MPEG_LAYER_III", 44_100),
+        ("a.m4a", None, 44_100),
+    ],
+)
+def test_every_format_gives_the_same_sound_whole_or_sliced(wav, tmp_path, name, subtype, rate):
+    path = (
+        wav(name, sweep(rate), rate, subtype=subtype)
+        if subtype
+        else encoded(tmp_path / name, "aac", rate)
+    )
+    expected, whole = sweep(16_000), read_audio(path, 16_000)
+    assert len(whole) == pytest.approx(len(expected), abs=400)
+    assert np.corrcoef(whole[:190_000], expected[:190_000])[0, 1] > 0.98
+    for start in (0.25, 7.5):
+        part = read_audio(path, 16_000, start=start, stop=start + 2)
+        assert np.corrcoef(part, expected[int(start * 16_000) :][:32_000])[0, 1] > 0.98
+
+
+def test_an_mp3_with_no_length_header_is_read_to_its_end(tmp_path):
+    path = encoded(tmp_path / "a.mp3", "libmp3lame", 44_100, write_xing="0")
+    whole = read_audio(path, 44_100)
+    assert len(whole) / 44_100 == pytest.approx(12, abs=0.1)
+    np.testing.assert_allclose(
+        read_audio(path, 44_100, start=9, stop=10), whole[9 * 44_100 : 10 * 44_100], atol=1e-3
+    )
+
+
+@pytest.mark.parametrize("channels", [2, 4, 12])
+def test_channels(wav, channels):
+    path = wav("a.wav", np.random.default_rng(0).uniform(-1, 1, (100_000, channels)))
+    expected = soundfile.read(path, dtype="float32")[0]
+    np.testing.assert_allclose(read_audio(path, 16_000), expected[:, 0], atol=1e-6)
+    np.testing.assert_allclose(
+        read_audio(path, 16_000, channel="mean"), expected.mean(axis=1), atol=1e-6
+    )
+
+
+def test_bad_files_are_named_with_the_cause(wav, tmp_path):
+    (tmp_path / "empty.wav").touch()
+    (tmp_path / "text.wav").write_text("not sound")
+    wav("nan.wav", np.array([0, np.nan]), subtype="FLOAT")
+    wav("other.wav", np.zeros(100))
+    (tmp_path / "playlist.wav").write_text("ffconcat version 1.0\nfile other.wav\n")
+    causes = {
+        "gone": "not exist",
+        "empty": "is empty",
+        "text": "cannot be read",
+        "nan": "NaN",
+        "playlist": "cannot be read",
+    }
+    for name, cause in causes.items():
+        with pytest.raises(InputError, match=rf"{name}\.wav.*{cause}"):
+            read_audio(tmp_path / f"{name}.wav", 16_000)
+
+
+def test_tape_gives_overlapping_slices():
+    tape = Tape(np.array_split(np.arange(20.0), 7))
+    assert [tape.read(a, b).tolist() for a, b in [(0, 4), (2, 6), (17, 25)]] == [
+        [0, 1, 2, 3],
+        [2, 3, 4, 5],
+        [17, 18, 19],
+    ]

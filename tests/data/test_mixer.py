@@ -1,0 +1,81 @@
+import numpy as np
+import pytest
+
+from sedal_core import Benchmark, InputError
+from sedal_core.data.mixer import mix_dense, mix_rare
+from sedal_core.data.sources import Sources, office_sources, rare_sources, trim_event
+from sedal_core.data.synthesis import synthetic_sources
+
+RATE = 2000
+NOISE = np.random.default_rng(0).normal(size=7 * RATE).astype(np.float32)
+TONE = np.sin(np.arange(RATE, dtype=np.float32))
+SOURCES = Sources(RATE, [NOISE], {"tone": [TONE]}, {"nothing": [0 * TONE]}, [NOISE[::-1]])
+
+
+def level(sound):
+    return 10 * np.log10(np.mean(sound**2))
+
+
+def test_rare_events_are_where_and_as_loud_as_the_table_says():
+    ratios = []
+    for seed in range(60):
+        waveform, events = mix_rare(SOURCES, np.random.default_rng(seed))
+        inside = np.zeros(len(waveform), bool)
+        for onset, offset, _ in events:
+            inside[round(onset * RATE) : round(offset * RATE)] = True
+            ratios.append(
+                10 * np.log10(10 ** ((level(waveform[inside]) - level(waveform[~inside])) / 10) - 1)
+            )
+        assert -40.2 < level(waveform[~inside]) < -27.8
+    assert 20 < len(ratios) < 40
+    assert {round(ratio / 2) * 2 for ratio in ratios} == {0, 6, 12}
+
+
+def test_dense_has_55_events_a_minute_and_at_most_two_at_once():
+    _, events = mix_dense(SOURCES, np.random.default_rng(0))
+    assert 54 <= len(events) <= 56
+    assert max(sum(e.onset <= event.onset < e.offset for e in events) for event in events) == 2
+
+
+def test_trimming_bridges_short_gaps_only():
+    clip = np.full(5 * RATE, 0.01)
+    for start, stop, height in [(0.2, 0.4, 0.5), (1, 1.2, 1), (1.4, 2, 0.2)]:
+        clip[int(start * RATE) : int(stop * RATE)] = height
+    np.testing.assert_array_equal(trim_event(clip, RATE), clip[RATE : 2 * RATE])
+    assert len(trim_event(np.ones(9 * RATE), RATE)) == 4 * RATE
+
+
+def test_the_same_seed_writes_the_same_files(tmp_path):
+    for folder, size in (("a", 0.03), ("b", 0.05)):
+        Benchmark.named("synthetic", size=size).mix("test", tmp_path / folder, tmp_path)
+    for name in ("test/test_0000.wav", "test/test_0001.wav"):
+        assert (tmp_path / "a" / name).read_bytes() == (tmp_path / "b" / name).read_bytes()
+    assert (tmp_path / "b/test.tsv").read_text().startswith((tmp_path / "a/test.tsv").read_text())
+
+
+def clips(sources):
+    events = [
+        clip
+        for kinds in (sources.targets, sources.distractors)
+        for kind in kinds.values()
+        for clip in kind
+    ]
+    every = [*events, *sources.backgrounds, *sources.textures]
+    assert all(np.isfinite(clip).all() and clip.any() for clip in every)
+    return {hash(clip.tobytes()) for clip in every}
+
+
+def test_synthetic_splits_share_no_clip():
+    assert not clips(synthetic_sources(0)) & clips(synthetic_sources(1))
+
+
+def test_real_splits_share_no_clip(sounds):
+    assert not clips(rare_sources(sounds, "train")) & clips(rare_sources(sounds, "test"))
+    train, test = (office_sources(sounds, split, fold=2) for split in ("train", "test"))
+    assert not clips(train) & clips(test)
+    assert [len(kind) for kind in test.targets.values()] == [5] * 11
+
+
+def test_missing_sources_point_to_the_manual(tmp_path):
+    with pytest.raises(InputError, match=r"data/README\.md"):
+        Benchmark.named("rare").mix("train", tmp_path, tmp_path)

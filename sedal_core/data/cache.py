@@ -22,7 +22,7 @@ from sedal_core.data.files import cache_home, digest, file_digest, written_whole
 from sedal_core.encoder import Encoder
 from sedal_core.errors import InputError
 
-_TRAILER = struct.Struct("<dII")  # seconds of audio, D, CRC-32 of the frames
+_TRAILER = struct.Struct("<dII")  # seconds of audio, D, and a CRC-32 of the frames and of those two
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,8 +102,8 @@ class EmbeddingCache:
         self, root: Path, names: Sequence[str], *, progress: bool = False
     ) -> list[Embedded]:
         """The recordings with these names under ``root``."""
-        bar = tqdm(names, "Embedding", unit="file", disable=not progress)
-        return [self.embed(root / name, name) for name in bar]
+        with tqdm(names, "Embedding", unit="file", disable=not progress) as bar:
+            return [self.embed(root / name, name) for name in bar]
 
     def _frames(self, path: Path, content: str, starts: Sequence[int]) -> tuple[Tensor, float]:
         entry = self.entry(content, starts)
@@ -129,7 +129,11 @@ class EmbeddingCache:
                     file.write(data)
             if not width:
                 raise InputError(f"{path} cannot be read as audio: it holds no samples.")
-            file.write(_TRAILER.pack(tape.length / self.encoder.sample_rate, width, checksum))
+            file.write(_trailer(tape.length / self.encoder.sample_rate, width, checksum))
+
+
+def _trailer(duration: float, width: int, checksum: int) -> bytes:
+    return _TRAILER.pack(duration, width, zlib.crc32(_TRAILER.pack(duration, width, 0), checksum))
 
 
 def _read(entry: Path) -> tuple[Tensor, float] | None:
@@ -139,9 +143,8 @@ def _read(entry: Path) -> tuple[Tensor, float] | None:
         return None
     # Unlike numpy's memmap, this keeps no file open, so thousands of recordings can be mapped.
     raw = torch.from_file(str(entry), shared=False, size=size, dtype=torch.uint8)
-    body = raw[: -_TRAILER.size]
-    duration, width, checksum = _TRAILER.unpack(raw[-_TRAILER.size :].numpy().tobytes())
-    if not width or len(body) % (2 * width) or zlib.crc32(body.numpy().data) != checksum:
+    body, trailer = raw[: -_TRAILER.size], raw[-_TRAILER.size :].numpy().tobytes()
+    duration, width, _ = _TRAILER.unpack(trailer)
+    if not width or trailer != _trailer(duration, width, zlib.crc32(body.numpy().data)):
         return None
-    frames = body.view(torch.float16).view(-1, width)
-    return frames, duration
+    return body.view(torch.float16).view(-1, width), duration

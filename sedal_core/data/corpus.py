@@ -20,6 +20,10 @@ class Corpus:
     def from_table(cls, path: Path | str) -> "Corpus":
         """Read a table, and check that its recordings exist."""
         corpus = cls(Path(path).parent, read_events(path))
+        if "heard_onset" in corpus.events:
+            raise InputError(
+                f"{path} holds a project's labels, which cover only the parts that were heard."
+            )
         if not corpus.files:
             raise InputError(f"The table {path} lists no recording.")
         for name in corpus.files:

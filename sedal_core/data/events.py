@@ -17,6 +17,16 @@ from sedal_core.data.files import written_whole
 from sedal_core.errors import InputError
 
 COLUMNS = ["filename", "onset", "offset", "event_label"]
+LABEL_COLUMNS = [
+    "answer",
+    "strength",
+    "heard_onset",
+    "heard_offset",
+    "absent",
+    "source",
+    "content_id",
+]
+"""What a project's exported labels add. With them, a timed row may have no label."""
 
 # Headings in order of preference, in lower case and with only their letters kept.
 _HEADINGS = {
@@ -26,6 +36,7 @@ _HEADINGS = {
     "event_label": "eventlabel label class event species annotation soundeventrecording",
     "confidence": "confidence",
     "scene_label": "scenelabel scene",
+    **{name: name.replace("_", "") for name in LABEL_COLUMNS},
     "selection": "selection",
     "file_offset": "fileoffsets",
 }
@@ -58,14 +69,29 @@ def events_by_file(table: pd.DataFrame) -> dict[str, list[Event]]:
     return events
 
 
-def write_events(table: pd.DataFrame, path: Path | str) -> None:
-    """Write a table as TSV. Text that a spreadsheet would run as a formula is made inert."""
-    table = table[COLUMNS + [name for name in table if name not in COLUMNS]].copy()
+def table_text(table: pd.DataFrame, separator: str = "\t") -> str:
+    """Any table as delimited text, in which nothing would run as a spreadsheet formula."""
+    table = table.copy()
     for name in table.select_dtypes(exclude="number"):
         guard = "./" if name == "filename" else "'"
         table[name] = table[name].replace(f"^({_FORMULA})", rf"{guard}\1", regex=True)
+    return table.round(dict.fromkeys(table.select_dtypes("float"), 6)).to_csv(
+        sep=separator, index=False, lineterminator="\n"
+    )
+
+
+def write_events(table: pd.DataFrame, path: Path | str) -> None:
+    """Write an event table as TSV, with its four columns first."""
+    text = table_text(table[COLUMNS + [name for name in table if name not in COLUMNS]])
     with written_whole(Path(path)) as scratch:
-        table.round(6).to_csv(scratch, sep="\t", index=False, lineterminator="\n")
+        scratch.write_bytes(text.encode())
+
+
+def _fit(lines: Sequence[str], separator: str) -> tuple[int, int]:
+    """How well a separator suits: labels and notes may hold any of them, but times stand alone."""
+    rows = [[cell.strip(' "\r\n') for cell in line.split(separator)] for line in lines]
+    timed = sum(sum(bool(_TIME.fullmatch(cell)) for cell in row) >= 2 for row in rows)
+    return timed, sum(len(row) > 2 for row in rows)
 
 
 def _rows(path: Path) -> list[tuple[int, list[str]]]:
@@ -77,8 +103,7 @@ def _rows(path: Path) -> list[tuple[int, list[str]]]:
     except OSError as error:
         raise InputError(f"The table {path} cannot be read: {error.strerror}.") from error
     lines = text.splitlines(keepends=True)
-    # Labels may hold the other separators, so the first that splits a row three ways wins.
-    separator = next((s for s in "\t;|," if any(line.count(s) >= 2 for line in lines[:200])), "\t")
+    separator = max("\t;,", key=lambda candidate: _fit(lines[:500], candidate))
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     try:
         rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
@@ -140,6 +165,10 @@ def _seconds(text: str, where: str) -> float:
     return 3600 * hours + 60 * minutes + seconds
 
 
+def _unguarded(text: str) -> str:
+    return re.sub(f"^'({_FORMULA})", r"\1", text)
+
+
 def _event(cells: dict[str, str], where: str) -> dict[str, object]:
     """The four columns, and any that we keep beside them, from one row's text."""
     record: dict[str, object] = {
@@ -154,15 +183,23 @@ def _event(cells: dict[str, str], where: str) -> dict[str, object]:
     onset, offset = _seconds(cells["onset"], where), _seconds(cells["offset"], where)
     if offset < onset:
         raise InputError(f"{where}: the offset {offset:g} comes before the onset {onset:g}.")
-    if not cells["event_label"]:
+    if "heard_onset" in cells:
+        record |= {name: _unguarded(cells.get(name, "")) for name in LABEL_COLUMNS}
+        record |= {
+            name: _seconds(cells.get(name, ""), where) for name in ("heard_onset", "heard_offset")
+        }
+    elif not cells["event_label"]:
         raise InputError(f"{where}: the event has no label.")
     if cells.get("file_offset"):  # Raven counts its times through a whole sequence of files
         start = _seconds(cells["file_offset"], where)
         onset, offset = start, start + offset - onset
     if "confidence" in cells:
         record["confidence"] = pd.to_numeric(cells["confidence"].replace(",", "."), errors="coerce")
-    label = re.sub(f"^'({_FORMULA})", r"\1", cells["event_label"])
-    return record | {"onset": onset, "offset": offset, "event_label": label}
+    return record | {
+        "onset": onset,
+        "offset": offset,
+        "event_label": _unguarded(cells["event_label"]) or None,
+    }
 
 
 def read_events(path: Path | str, *, label_column: str | None = None) -> pd.DataFrame:
@@ -186,6 +223,7 @@ def read_events(path: Path | str, *, label_column: str | None = None) -> pd.Data
         records[(cells.get("selection") or line, *record.values())] = record
     if not records and "filename" not in layout:
         records[(0,)] = dict(own_name)
-    extra = [name for name in ("confidence", "scene_label") if name in layout]
+    extra: list[str] = [name for name in ("confidence", "scene_label") if name in layout]
+    extra += LABEL_COLUMNS if "heard_onset" in layout else []
     table = pd.DataFrame(list(records.values()), columns=COLUMNS + extra)
     return table.astype({"onset": float, "offset": float})

@@ -20,7 +20,7 @@ class Mixture(NamedTuple):
 
 
 def _choose(options: Sequence[T], rng: np.random.Generator) -> T:
-    return options[rng.integers(len(options))]
+    return options[int(rng.integers(len(options)))]
 
 
 def _rms(sound: np.ndarray) -> float:

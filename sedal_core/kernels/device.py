@@ -1,5 +1,8 @@
 """Choose where, and in what precision, to compute."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import torch
 
 from sedal_core.errors import InputError
@@ -32,3 +35,18 @@ def encoder_dtype(device: torch.device) -> torch.dtype:
     else:
         native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
     return torch.bfloat16 if native else torch.float32
+
+
+@contextmanager
+def one_thread(wanted: bool = True) -> Iterator[None]:
+    """For loops of small operations, which gain little from more threads.
+
+    Threads wait for each other at every operation, so they are up to a hundred times slower than
+    one as soon as another program wants a core.
+    """
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1 if wanted else threads)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)

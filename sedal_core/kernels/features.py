@@ -35,6 +35,7 @@ def log_mel(
     frame: float = 0.04,
     hop: float = 0.02,
     pad_mode: str = "constant",
+    top_db: float = 80.0,
 ) -> Tensor:
     """Zhao's input features (notebook 01).
 
@@ -45,9 +46,10 @@ def log_mel(
         frame: seconds in each periodic Hann window, and in the FFT.
         hop: seconds between the centres of frames. The first is centred on sample 0.
         pad_mode: how the ends are padded, as in ``torch.stft``.
+        top_db: how far under each recording's own peak the output is floored.
 
     Returns:
-        ``(..., T, n_mels)`` power in dB, floored 80 dB under each recording's own peak.
+        ``(..., T, n_mels)`` power in dB, at least -100.
     """
     n_fft = round(frame * sample_rate)
     *batch, samples = waveform.shape
@@ -62,7 +64,7 @@ def log_mel(
     power = spectrum.real.square() + spectrum.imag.square()
     mel = power @ _mel_filters(sample_rate, n_fft, n_mels).to(power)
     decibels = 10 * mel.clamp(min=1e-10).log10()
-    floor = decibels.amax(dim=(1, 2), keepdim=True) - 80
+    floor = decibels.amax(dim=(1, 2), keepdim=True) - top_db
     return torch.maximum(decibels, floor).reshape(*batch, -1, n_mels)
 
 

@@ -44,7 +44,8 @@ def _traverse(points: Tensor, closeness: Tensor, candidates: Tensor, count: int)
     Closeness only ever rises. So a pick from the shortlist is right as long as it is no closer
     than the first candidate left off was at the start. When that fails, the list is made longer.
     """
-    size, chosen = max(_SHORTLIST, 4 * count), []
+    size = max(_SHORTLIST, 4 * count)
+    chosen: list[Tensor] = []
     while True:
         if size >= len(candidates):
             return torch.cat(

@@ -58,11 +58,11 @@ class Detector(nn.Module):
         bound = self.recurrent.gru.hidden_size**-0.5
         for parameter in self.parameters():
             parameter.uniform_(-bound, bound, generator=generator)
-        self.classify.bias += _FIRST_LOGIT
+        self.classify.bias.add_(_FIRST_LOGIT)
 
     def scale(self, frames: Tensor) -> Tensor:
         """``(..., D)`` embeddings as ``forward`` wants them. Done once, since it is not trained."""
-        return (frames.to(self.mean) - self.mean) @ self.matrix
+        return frames.to(self.mean, copy=True).sub_(self.mean) @ self.matrix
 
     def forward(self, scaled: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
         """``(B, T, D')`` and ``(B,)`` lengths ``->`` logits and weights, each ``(B, T, C)``."""

@@ -34,7 +34,8 @@ class LogMelEncoder(Encoder):
         return "log-mel"
 
     def __call__(self, waveform: Tensor) -> Tensor:
-        mel = log_mel(waveform.to(self.device), self.sample_rate)
+        # A floor that followed the peak would write the loudest event into every empty band.
+        mel = log_mel(waveform.to(self.device), self.sample_rate, top_db=torch.inf)
         return pool_frames(mel, round(self.frame_step / _HOP))
 
 

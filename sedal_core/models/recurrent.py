@@ -9,56 +9,84 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from sedal_core.kernels.device import one_thread
+
+SMALL = 64
+"""Up to this many units, a network is best run on one thread."""
+
+
+def _in_step(both: Tensor) -> Tensor:
+    """``(T, B, 2 N) -> (T, 2, B, N)``, with the backward direction's time reversed."""
+    ahead, back = both.chunk(2, dim=-1)
+    return torch.stack([ahead, back.flip(0)], dim=1)
+
+
+def _side_by_side(both: Tensor) -> Tensor:
+    """Undoes ``_in_step``."""
+    return torch.cat([both[:, 0], both[:, 1].flip(0)], dim=-1)
+
 
 class _Recurrence(torch.autograd.Function):
-    """``nn.GRU``'s equations. Axes are (time, direction, batch, gate); the gates are r, z, n."""
+    """``nn.GRU``'s equations, whose gates are reset, update and new, for both directions at once."""
 
     @staticmethod
-    def forward(ctx: Any, inputs: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    def forward(
+        ctx: Any,
+        inputs: Tensor,
+        input_bias: Tensor,
+        weight: Tensor,
+        bias: Tensor,
+        padding: tuple[Tensor, ...],
+    ) -> Tensor:
         size = weight.shape[2]
-        gates = bias[:, None].expand_as(inputs).contiguous()
-        gates[..., : 2 * size] += inputs[..., : 2 * size]
-        new = inputs[..., 2 * size :].contiguous()
-        states = inputs.new_zeros(len(inputs) + 1, *new.shape[1:])
+        gates = _in_step(inputs).add_(input_bias[:, None])
         reset, update, recalled = gates.chunk(3, dim=-1)
-        transposed = weight.mT.contiguous()
-        steps = gates, gates[..., : 2 * size], reset, update, recalled, new, states[:-1], states[1:]
-        for gate, both, r, z, memory, n, before, after in zip(*steps, strict=True):
-            gate.baddbmm_(before, transposed)
-            both.sigmoid_()
-            torch.lerp(n.addcmul_(r, memory).tanh_(), before, z, out=after)
+        new = recalled.clone(memory_format=torch.contiguous_format)
+        recalled.zero_()
+        gates += bias[:, None]
+        # Padding comes first for the backward direction. A shut update gate keeps its state at 0.
+        update[len(gates) - 1 - padding[0], 1, padding[1]] = 1e4
+        states = new.new_zeros(len(new) + 1, *new.shape[1:])
+        transposed, each = weight.mT.contiguous(), states.unbind()
+        steps = gates, gates[..., : 2 * size], reset, update, recalled, new, each, each[1:]
+        with one_thread(size <= SMALL):
+            for gate, both, r, z, memory, n, before, after in zip(*steps, strict=False):
+                gate.baddbmm_(before, transposed)
+                both.sigmoid_()
+                torch.lerp(n.addcmul_(r, memory).tanh_(), before, z, out=after)
         ctx.save_for_backward(gates, new, states, weight)
-        return states[1:]
+        return _side_by_side(states[1:])
 
     @staticmethod
-    def backward(ctx: Any, *outputs: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def backward(ctx: Any, *outputs: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor, None]:
         gates, new, states, weight = ctx.saved_tensors
         reset, update, recalled = gates.chunk(3, dim=-1)
         # How each gate's input moves the state is known for all frames before the loop begins.
-        through_new = (1 - update) * (1 - new.square())
-        through_memory = through_new * reset
-        through_reset = through_memory * recalled * (1 - reset)
-        through_update = (states[:-1] - new) * update * (1 - update)
-        d_gates = torch.stack([through_reset, through_update, through_memory], dim=-2)
-        d_states = torch.cat([torch.zeros_like(states[:1]), outputs[0]])
+        d_gates = torch.empty_like(gates)
+        d_reset, d_update, d_recalled = d_gates.chunk(3, dim=-1)
+        through_new = torch.ops.aten.tanh_backward(1 - update, new)
+        torch.mul(through_new, reset, out=d_recalled)
+        torch.mul(d_recalled * recalled, 1 - reset, out=d_reset)
+        d_update.copy_(torch.ops.aten.sigmoid_backward(states[:-1] - new, update))
+        d_states = torch.cat([torch.zeros_like(states[:1]), _in_step(outputs[0])])
+        each = d_states.unbind()
         steps = (
+            d_gates.unflatten(-1, (3, -1)),
             d_gates,
-            d_gates.flatten(-2),
             update,
-            d_states[:-1],
-            d_states[1:],
+            each,
+            each[1:],
             d_states[1:, :, :, None],
         )
-        for split, joined, z, before, after, column in reversed(list(zip(*steps, strict=True))):
+        for split, joined, z, before, after, column in reversed(list(zip(*steps, strict=False))):
             split.mul_(column)
             before.addcmul_(after, z).baddbmm_(joined, weight)
-        joined = d_gates.flatten(-2)
-        d_weight = joined.transpose(0, 1).flatten(1, 2).mT @ states[:-1].transpose(0, 1).flatten(
-            1, 2
+        d_weight = torch.stack(
+            [d_gates[:, i].flatten(0, 1).T @ states[:-1, i].flatten(0, 1) for i in (0, 1)]
         )
-        d_bias = joined.sum(dim=(0, 2))
-        torch.mul(d_states[1:], through_new, out=d_gates[..., 2, :])
-        return joined, d_weight, d_bias
+        d_bias = d_gates.sum(dim=0).sum(dim=1)
+        torch.mul(d_states[1:], through_new, out=d_recalled)
+        return _side_by_side(d_gates), d_gates.sum(dim=0).sum(dim=1), d_weight, d_bias, None
 
 
 class BiGRU(nn.Module):
@@ -80,20 +108,12 @@ class BiGRU(nn.Module):
         return rnn.pad_packed_sequence(self.gru(packed)[0], True, total_length=frames.shape[1])[0]
 
     def fused(self, frames: Tensor, lengths: Tensor) -> Tensor:
-        size = self.gru.hidden_size
-        padding = (torch.arange(frames.shape[1])[:, None] >= lengths)[..., None]
-        # Padding comes first for the backward direction. A shut update gate keeps its state at zero.
-        shut = padding.flip(0) * (torch.arange(3 * size) // size == 1) * 1e4
+        """The same result. It is fastest on frames that lie time first in memory."""
         state = frames.transpose(0, 1)
+        padding = (torch.arange(len(state))[:, None] >= lengths).nonzero(as_tuple=True)
         weights: Any = self.gru.all_weights
         for ahead, back in zip(weights[::2], weights[1::2], strict=True):
-            forwards = nn.functional.linear(state, ahead[0], ahead[2])
-            backwards = nn.functional.linear(state.flip(0), back[0], back[2]) + shut
-            both = _Recurrence.apply(
-                torch.stack([forwards, backwards], dim=1),
-                torch.stack([ahead[1], back[1]]),
-                torch.stack([ahead[3], back[3]]),
-            )
-            first, second = both.unbind(dim=1)
-            state = torch.cat([first, second.flip(0)], dim=-1)
+            w_input, w_state, b_input, b_state = map(torch.stack, zip(ahead, back, strict=True))
+            inputs = nn.functional.linear(state, w_input.flatten(0, 1))
+            state = _Recurrence.apply(inputs, b_input, w_state, b_state, padding)
         return state.transpose(0, 1)

@@ -56,9 +56,9 @@ class WhisperEncoder(Encoder):
         self,
         model: str = "openai/whisper-base",
         *,
-        layers: Sequence[int] = (4, 5, 6),
+        layers: Sequence[int] = (2, 3, 4),
         frame_step: float = 0.1,
-        block: float = 30.0,
+        block: float = 10.0,
         device: torch.device | str | None = None,
     ) -> None:
         self.folder, self.layers = _locate(model), sorted(layers)

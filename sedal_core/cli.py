@@ -1,0 +1,264 @@
+"""The ``sedal`` command. Each sub-command imports what it needs when it runs, so help is instant."""
+
+import argparse
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NoReturn
+
+from sedal_core.errors import InputError
+
+_ENCODERS = "whisper (default), whisper:FOLDER, gated-cnn:CHECKPOINT or log-mel"
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {message} (see {self.prog} --help).\n")
+
+
+def _percentages(text: str) -> list[float]:
+    try:
+        return [float(part.strip(" %")) for part in text.split(",")]
+    except ValueError:
+        raise argparse.ArgumentTypeError(
+            f"'{text}' is not a list of percentages like 1,2.5,5"
+        ) from None
+
+
+def _study(args: argparse.Namespace) -> None:
+    from sedal_core.study.runner import run_study
+
+    given = dict(args.parameter)
+    index = run_study(
+        args.notebooks, profile=args.profile, parameters=given, out=args.out, progress=True
+    )
+    print(f"The reports are at {index.resolve()}")
+
+
+def _simulate(args: argparse.Namespace) -> None:
+    from sedal_core.study.tables import simulate_tables
+
+    options = {
+        name: getattr(args, name)
+        for name in ("system", "budgets", "seed", "batch", "encoder", "device")
+    }
+    curve = simulate_tables(args.train, args.test, args.out, progress=True, **options)
+    print(curve.drop(columns=["system", "seed"]).round(3).to_string(index=False))
+    print(f"The curve and the detections are in {args.out}")
+
+
+def _mix(args: argparse.Namespace) -> None:
+    from sedal_core.data.benchmarks import Benchmark
+    from sedal_core.data.files import data_home
+
+    benchmark = Benchmark.named(args.benchmark, size=args.size, fold=args.fold)
+    for split in ("train", "test"):
+        print(benchmark.mix(split, args.out, args.sounds or data_home() / "sounds", progress=True))
+
+
+def _init(args: argparse.Namespace) -> None:
+    from sedal_core.labelling.project import Project
+
+    examples: dict[str, list[str]] = {}
+    for name, clips in args.examples:
+        examples.setdefault(name, []).append(clips)
+    options = {
+        name: getattr(args, name) for name in ("labels", "complete", "label_column", "encoder")
+    }
+    project = Project.create(
+        args.project, args.audio, args.classes or (), examples=examples, progress=True, **options
+    )
+    print(project)
+
+
+def _label(args: argparse.Namespace) -> None:
+    from sedal_core.labelling.launch import open_lab
+    from sedal_core.labelling.project import Project
+
+    options = ["--no-browser"] * args.no_browser + [f"--port={args.port}"] * bool(args.port)
+    open_lab(Project(args.project).folder, options)
+
+
+def _detect(args: argparse.Namespace) -> None:
+    from sedal_core.labelling.clock import check_hour, daily_table
+    from sedal_core.labelling.project import Project
+
+    project = Project(args.project, progress=True)
+    # What can be refused is refused before the long embedding.
+    check_hour(hour := project.settings.day_start if args.day_start is None else args.day_start)
+    project.check_export(args.out, format=args.format, overwrite=args.overwrite)
+    if args.daily:
+        project.check_export(args.daily, overwrite=args.overwrite)
+    project.model().check_learnable(lambda _: None)
+    recordings = project.load(args.audio)
+    events = project.detect_in(recordings)
+    project.export(events, args.out, format=args.format, overwrite=args.overwrite)
+    if args.daily:
+        daily = daily_table(events, recordings, project.model().learnable, hour)
+        project.export(daily, args.daily, overwrite=args.overwrite)
+    print(
+        f"Wrote {events.onset.count():,} events from {len(recordings):,} recordings to {args.out}"
+    )
+
+
+def _export(args: argparse.Namespace) -> None:
+    from sedal_core.labelling.project import Project
+
+    project = Project(args.project, progress=True)
+    table = project.label_table()
+    project.export(table, args.out, format=args.format, overwrite=args.overwrite)
+    print(f"Wrote {len(table):,} rows of labels to {args.out}")
+
+
+def _add_project_commands(commands: argparse._SubParsersAction) -> None:
+    def command(
+        name: str, run: Callable[[argparse.Namespace], None], summary: str
+    ) -> argparse.ArgumentParser:
+        parser = commands.add_parser(name, help=summary, description=summary)
+        parser.add_argument("project", type=Path, metavar="PROJECT", help="the project's folder")
+        parser.set_defaults(run=run)
+        return parser
+
+    init = command("init", _init, "make a project from your recordings, or add to one")
+    init.add_argument("audio", type=Path, nargs="*", metavar="AUDIO_DIR", help="only ever read")
+    init.add_argument(
+        "--classes", metavar="A,B", help="the sounds to find (default: all in --labels)"
+    )
+    init.add_argument(
+        "--labels", type=Path, metavar="TABLE_OR_FOLDER", help="annotations to start from"
+    )
+    init.add_argument(
+        "--complete",
+        action="store_true",
+        help="the files that the labels name hold no other event of these classes",
+    )
+    init.add_argument("--label-column", metavar="HEADING", help="the column that holds the labels")
+    init.add_argument(
+        "--examples",
+        nargs=2,
+        action="append",
+        default=[],
+        metavar=("CLASS", "CLIPS"),
+        help="a clip, or a folder of clips, of one class",
+    )
+    init.add_argument("--encoder", help=_ENCODERS)
+
+    label = command("label", _label, "open the labelling notebook on a project")
+    label.add_argument("--no-browser", action="store_true", help="only print the address")
+    label.add_argument("--port", type=int)
+
+    detect = command("detect", _detect, "find events, after training if the labels are newer")
+    detect.add_argument(
+        "audio",
+        type=Path,
+        nargs="*",
+        metavar="AUDIO",
+        help="files or folders (default: the project's)",
+    )
+    detect.add_argument(
+        "--daily", type=Path, metavar="TABLE", help="also count by folder, day and class"
+    )
+    detect.add_argument("--day-start", type=float, metavar="HOUR", help="12 keeps a night together")
+
+    for writer in (detect, command("export", _export, "write a project's labels")):
+        writer.add_argument(
+            "--out",
+            type=Path,
+            required=True,
+            metavar="PATH",
+            help="a .tsv or .csv file, or a folder",
+        )
+        writer.add_argument(
+            "--format",
+            choices=["tsv", "csv", "raven", "audacity"],
+            help="raven and audacity write a file for each recording",
+        )
+        writer.add_argument(
+            "--overwrite", action="store_true", help="replace files that this project did not write"
+        )
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="sedal", description="Active learning for sound event detection.")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    _add_project_commands(commands)
+
+    study = commands.add_parser("study", help="run notebooks and write HTML reports")
+    study.add_argument(
+        "notebooks", nargs="*", metavar="NOTEBOOK", help="a path, or part of a name (default: all)"
+    )
+    study.add_argument("--profile", default="quick", help="quick (default), standard or paper")
+    study.add_argument(
+        "-p",
+        "--parameter",
+        nargs=2,
+        action="append",
+        default=[],
+        metavar=("NAME", "VALUE"),
+        help="set a notebook parameter",
+    )
+    study.add_argument("--out", type=Path, metavar="DIR", help="default: reports/PROFILE")
+    study.set_defaults(run=_study)
+
+    simulate = commands.add_parser(
+        "simulate", help="label a pool from its own event table, and test"
+    )
+    simulate.add_argument("train", type=Path, metavar="TRAIN.tsv", help="the pool's event table")
+    simulate.add_argument("test", type=Path, metavar="TEST.tsv", help="the test set's event table")
+    simulate.add_argument(
+        "--system", default="sedal", help="sedal (default), system1 to system7, or farthest"
+    )
+    simulate.add_argument(
+        "--budgets",
+        type=_percentages,
+        default="1,2,5,10",
+        help="percentages of the pool's duration (default: %(default)s)",
+    )
+    simulate.add_argument(
+        "--batch",
+        type=float,
+        default=0.5,
+        help="percent labelled in a round (default: %(default)s)",
+    )
+    simulate.add_argument("--seed", type=int, default=0)
+    simulate.add_argument("--encoder", default="whisper", help=_ENCODERS)
+    simulate.add_argument("--device", help="cpu, cuda or mps (default: the fastest present)")
+    simulate.add_argument("--out", type=Path, required=True, metavar="DIR")
+    simulate.set_defaults(run=_simulate)
+
+    data = commands.add_parser("data", help="mix data sets").add_subparsers(
+        required=True, metavar="ACTION"
+    )
+    mix = data.add_parser("mix", help="write a benchmark's recordings, train.tsv and test.tsv")
+    mix.add_argument("benchmark", help="synthetic, rare or dense")
+    mix.add_argument(
+        "--sounds", type=Path, metavar="DIR", help="the source clips (default: data/sounds)"
+    )
+    mix.add_argument(
+        "--size", type=float, default=1.0, help="a multiple of the usual number of recordings"
+    )
+    mix.add_argument("--fold", type=int, default=0, choices=range(4), help="the test fold of dense")
+    mix.add_argument("--out", type=Path, required=True, metavar="DIR")
+    mix.set_defaults(run=_mix)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    args = _parser().parse_args(argv)
+    try:
+        args.run(args)
+    except InputError as error:
+        print(f"sedal: {error}", file=sys.stderr)
+        return 1
+    except OSError as error:
+        where = f" ({error.filename})" if error.filename else ""
+        print(f"sedal: {error.strerror or error}{where}.", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("sedal: interrupted.", file=sys.stderr)
+        return 130
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

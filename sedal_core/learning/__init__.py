@@ -1,0 +1,1 @@
+"""The active learner, what it is made of, and a simulated annotator to drive it."""

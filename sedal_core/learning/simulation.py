@@ -1,0 +1,163 @@
+"""Drive the learner with a simulated annotator, and measure it at each budget."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import pandas as pd
+import torch
+from tqdm.auto import tqdm
+
+from sedal_core.data.cache import Embedded, EmbeddingCache
+from sedal_core.data.corpus import Corpus
+from sedal_core.data.events import Event, events_by_file
+from sedal_core.errors import InputError
+from sedal_core.learning.answers import Answer, Span
+from sedal_core.learning.evaluation import evaluate
+from sedal_core.learning.learner import ActiveLearner
+from sedal_core.learning.samplers import at_random
+from sedal_core.learning.systems import System
+
+
+class SimulatedAnnotator:
+    """Answers from an event table, and never errs. It alone holds the pool's ground truth."""
+
+    def __init__(
+        self, events: pd.DataFrame, classes: Sequence[str], *, strong: bool = False
+    ) -> None:
+        self._events, self._classes, self._strong = events_by_file(events), classes, strong
+
+    def __call__(self, span: Span) -> Answer:
+        events = self._events[span.recording]
+        if not self._strong:
+            present = {event.label for event in events if span.holds(event)}
+            return Answer(span, {name: name in present for name in self._classes})
+        heard = tuple(
+            Event(max(onset, span.onset), min(offset, span.offset), label)
+            for onset, offset, label in events
+            if onset < span.offset and offset > span.onset
+        )
+        return Answer(
+            span, {name: any(e.label == name for e in heard) for name in self._classes}, heard
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """An embedded pool and test set, with their true events."""
+
+    pool: Sequence[Embedded]
+    pool_events: pd.DataFrame
+    test: Sequence[Embedded]
+    test_events: pd.DataFrame
+
+    @classmethod
+    def embed(
+        cls, train: Corpus, test: Corpus, cache: EmbeddingCache, *, progress: bool = False
+    ) -> "Task":
+        if not train.classes:
+            raise InputError("The training table holds no event, so there is no class to learn.")
+        if not test.classes:
+            raise InputError("The test table holds no event, so no error rate can be measured.")
+        sides = []
+        for corpus in (train, test):
+            recordings = cache.embed_all(corpus.root, corpus.files, progress=progress)
+            for recording, events in zip(
+                recordings, events_by_file(corpus.events).values(), strict=True
+            ):
+                if late := [event.onset for event in events if event.onset > recording.duration]:
+                    raise InputError(
+                        f"An event of {recording.name} starts at {late[0]:g} s,"
+                        f" but the recording ends at {recording.duration:g} s."
+                    )
+            sides.append(recordings)
+        return cls(sides[0], train.events, sides[1], test.events)
+
+    @property
+    def classes(self) -> list[str]:
+        return sorted(self.pool_events["event_label"].dropna().unique())
+
+
+class Point(NamedTuple):
+    """The state of a simulation at one budget."""
+
+    figures: dict[str, object]
+    """One row of ``curve.csv``."""
+    detections: pd.DataFrame
+    learner: ActiveLearner
+    """The live learner, which moves on with the simulation."""
+
+
+def check_budgets(budgets: Sequence[float], *batches: float) -> list[float]:
+    """The budgets in rising order. They and the batches are percentages of the pool's duration."""
+    if not all(0.01 <= batch <= 100 for batch in batches):
+        raise InputError("A batch is a percentage of the pool from 0.01 to 100.")
+    if not budgets:
+        raise InputError("Give at least one budget.")
+    for budget in budgets:
+        if not 0 < budget <= 100:
+            raise InputError(f"A budget is a percentage in (0, 100], and {budget:g} is not.")
+    return sorted({float(budget) for budget in budgets})
+
+
+def _schedule(budgets: Sequence[float], batch: float, late_batch: float) -> list[float]:
+    """Where each batch ends, in percent. No choice is left at 100 %, so one batch reaches it."""
+    top = max((budget for budget in budgets if budget < 100), default=0)
+    early = [batch * i for i in range(1, math.floor(10 / batch + 1e-9) + 1)]
+    late = [10 + late_batch * i for i in range(1, math.ceil(90 / late_batch))]
+    return sorted({*budgets, *(round(end, 9) for end in early + late if end < top - 1e-9)})
+
+
+def simulate(
+    task: Task,
+    system: System | str = "sedal",
+    budgets: Sequence[float] = (1, 2, 5, 10),
+    *,
+    seed: int = 0,
+    batch: float = 0.5,
+    late_batch: float = 2.5,
+    device: torch.device | str | None = None,
+    progress: bool = False,
+) -> Iterator[Point]:
+    """Label the pool batch by batch, and test the detector as each budget is reached.
+
+    Args:
+        budgets: percentages of the pool's duration.
+        batch: the percentage labelled in each round, up to 10 %.
+        late_batch: the same past 10 %.
+    """
+    budgets = check_budgets(budgets, batch, late_batch)
+    learner = ActiveLearner(task.pool, task.classes, system, seed=seed, device=device)
+    annotator = SimulatedAnnotator(
+        task.pool_events, task.classes, strong=learner.system.labels == "strong"
+    )
+    spent = 0.0
+    for end in tqdm(
+        _schedule(budgets, batch, late_batch),
+        learner.system.name,
+        unit="round",
+        disable=not progress,
+    ):
+        if end == 100:
+            spans = learner.propose(sampler=at_random)
+        else:
+            spans = learner.propose(seconds=end / 100 * learner.duration - spent)
+        learner.teach(map(annotator, spans))
+        spent += sum(span.duration for span in spans)
+        if end in budgets:
+            detections = learner.detect(task.test)
+            counts = evaluate(task.test_events, detections)
+            figures = {
+                "system": learner.system.name,
+                "seed": seed,
+                "budget_percent": end,
+                "spent_percent": round(100 * spent / learner.duration, 6),
+                "answers": len(learner.answers),
+                "answers_with_event": sum(
+                    any(answer.labels.values()) for answer in learner.answers
+                ),
+                "error_rate": counts.error_rate,
+                "f_score": counts.f_score,
+            }
+            yield Point(figures, detections, learner)

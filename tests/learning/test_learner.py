@@ -1,0 +1,190 @@
+import math
+from dataclasses import replace
+
+import pandas as pd
+import pytest
+import torch
+
+from sedal_core import (
+    SYSTEMS,
+    ActiveLearner,
+    Answer,
+    Event,
+    InputError,
+    Recipe,
+    SimulatedAnnotator,
+    Span,
+    System,
+    simulate,
+)
+from sedal_core.data.cache import Embedded
+from sedal_core.data.events import event_table, events_by_file
+from sedal_core.learning import inference, segmentation
+from sedal_core.learning.examples import Examples
+from sedal_core.learning.training import split_answers
+
+SMALL = Recipe(hidden=8, least_steps=50, epochs=2, learning_rate=0.05, dropout=0.1)
+
+
+def small(name="system5", **changes):
+    return replace(SYSTEMS[name], recipe=SMALL, **changes)
+
+
+def trace(task, system, seed=0):
+    """Everything that a short simulation did."""
+    *_, last = simulate(task, system, [6], seed=seed, batch=3, device="cpu")
+    weights = {name: value.tolist() for name, value in last.learner.detector().state_dict().items()}
+    return last.learner.answers, weights, last.detections.to_csv()
+
+
+@pytest.mark.parametrize("name", sorted(SYSTEMS.keys() - {"sedal"}))
+def test_every_system_learns(toy_task, device, name):
+    (point,) = simulate(toy_task, small(name), [40], batch=10, late_batch=30, device=device)
+    assert point.figures["error_rate"] < (0.9 if name == "system2" else 0.6)
+
+
+def test_whole_recordings_as_context(toy_task):
+    (point,) = simulate(toy_task, small(context=math.inf), [100])
+    assert point.figures["error_rate"] < 0.6
+    assert point.figures["spent_percent"] == 100
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_first_three_questions_find_both_classes(toy_task, seed):
+    annotator = SimulatedAnnotator(toy_task.pool_events, "ab")
+    answers = [annotator(span) for span in ActiveLearner(toy_task.pool, "ab", seed=seed).propose(3)]
+    assert {name for answer in answers for name in "ab" if answer.labels[name]} == {"a", "b"}
+
+
+@pytest.mark.parametrize("name", ["system3", "system5", "system6"])
+def test_labels_that_were_never_queried_change_nothing(toy_task, name):
+    before = trace(toy_task, small(name))
+    asked = [answer.span for answer in before[0]]
+
+    def is_asked(file, event):
+        return any(
+            s.recording == file and s.onset < event.offset and event.onset < s.offset for s in asked
+        )
+
+    # Every event that no question touched goes, and false ones fill all the rest.
+    false = [Event(start, start + 1, "ab"[start % 2]) for start in range(19)]
+    altered = {
+        file: [e for e in events if is_asked(file, e)] + [e for e in false if not is_asked(file, e)]
+        for file, events in events_by_file(toy_task.pool_events).items()
+    }
+    assert trace(replace(toy_task, pool_events=event_table(altered)), small(name)) == before
+    # The comparison can fail: one changed answer does show.
+    altered[asked[0].recording] += [Event(*asked[0][1:], label) for label in "ab"]
+    assert trace(replace(toy_task, pool_events=event_table(altered)), small(name))[1] != before[1]
+
+
+def test_the_seed_alone_decides(toy_task):
+    first = trace(toy_task, small())
+    torch.manual_seed(123)
+    assert trace(toy_task, small()) == first != trace(toy_task, small(), seed=1)
+
+
+def test_testing_on_the_way_changes_nothing(toy_task):
+    curves = [
+        list(simulate(toy_task, small("system1"), b, batch=3, device="cpu")) for b in ([6], [3, 6])
+    ]
+    pd.testing.assert_frame_equal(curves[0][-1].detections, curves[1][-1].detections)
+
+
+def test_a_batch_ends_with_the_segment_that_reaches_it(toy_task):
+    durations = [span.duration for span in ActiveLearner(toy_task.pool, ["a"]).propose(seconds=20)]
+    assert sum(durations[:-1]) < 20 <= sum(durations) + 1e-6
+
+
+def test_segments_tile_each_recording_at_the_promised_lengths(toy_task, monkeypatch):
+    learner = ActiveLearner(toy_task.pool, ["a"])
+    durations = learner.segments.offsets - learner.segments.onsets
+    assert durations.sum() == pytest.approx(600)
+    assert 1 - 1e-6 <= durations.min() < 1.5 < durations.mean() < 2 < durations.max() <= 4 + 1e-6
+    monkeypatch.setattr(segmentation, "_CHUNK", 37)
+    chunked = ActiveLearner(toy_task.pool, ["a"])
+    assert torch.equal(chunked.segments.rows, learner.segments.rows)
+    torch.testing.assert_close(chunked.pool.points, learner.pool.points)
+
+
+def test_a_long_recording_has_the_events_of_its_parts(toy_task, monkeypatch):
+    (point,) = simulate(toy_task, small("system3"), [100])
+    joined = Embedded("long", torch.cat([r.frames for r in toy_task.test]), 0.1, 200.0)
+    monkeypatch.setattr(inference, "_STRETCH", 0.7)  # puts a border inside every event
+    monkeypatch.setattr(inference, "_BATCH", 500)
+    found = point.learner.detect([joined])
+    truth = toy_task.test_events
+    assert found.event_label.tolist() == truth.event_label.tolist()
+    assert found.onset.tolist() == pytest.approx(
+        (truth.onset + 20 * truth.index).tolist(), abs=0.25
+    )
+
+
+@pytest.mark.parametrize("frames", [torch.zeros(3, 4), torch.ones(100, 4), torch.randn(1, 4)])
+@pytest.mark.parametrize("name", ["system2", "system4", "system5", "system6"])
+def test_silence_and_scraps_with_one_class_and_no_event(name, frames):
+    pool = [Embedded(str(i), frames, 0.1, len(frames) / 10) for i in range(3)]
+    learner = ActiveLearner(pool, ["only"], small(name))
+    for _ in range(2):
+        learner.teach(Answer(span, {"only": False}) for span in learner.propose(1))
+    assert learner.scores().probability.isfinite().all()
+    assert learner.detect(pool).event_label.isna().all()
+
+
+@pytest.mark.parametrize("picks", [[0, 0], [-1], [10**6], [0.5], []])
+def test_a_faulty_sampler_is_told_so(toy_task, picks):
+    with pytest.raises(InputError, match="sampler must return"):
+        ActiveLearner(
+            toy_task.pool, ["a"], System("mine", sampler=lambda *_: torch.tensor(picks))
+        ).propose(2)
+
+
+def test_the_annotator_needs_more_than_a_tenth_of_a_second():
+    events = event_table({"x": [(0, 1.1, "a"), (2.85, 4, "b"), (2, 2.05, "click")]})
+    classes, span = ["a", "b", "click"], Span("x", 1, 3)
+    assert SimulatedAnnotator(events, classes)(span) == (
+        span,
+        {"a": False, "b": True, "click": True},
+        None,
+    )
+    assert SimulatedAnnotator(events, classes, strong=True)(span).events[:2] == (
+        (1, 1.1, "a"),
+        (2.85, 3, "b"),
+    )
+
+
+def test_a_third_is_held_out_and_stays_there():
+    answers = [Answer(Span("x", i, i + 1), {"a": False}) for i in range(900)]
+    held = split_answers(answers, 1 / 3, 0)[1]
+    assert 250 < len(held) < 350
+    assert split_answers(answers[:100], 1 / 3, 0)[1] == [a for a in held if a.span.onset < 100]
+    only_example = held[0]._replace(labels={"a": True})
+    assert only_example in split_answers([*answers[500:], only_example], 1 / 3, 0)[0]
+
+
+@pytest.mark.parametrize("context", [0, 2, math.inf])
+def test_examples_give_the_loss_of_each_window_run_alone(toy_task, context):
+    recordings = {recording.name: recording for recording in toy_task.pool}
+    detector = ActiveLearner(toy_task.pool, ["a", "b"], small(), device="cpu").detector()
+    answers = [
+        Answer(Span("pool1", 0, 1), {"a": True}),
+        Answer(Span("pool0", 5, 7), {"a": True, "b": True}, (Event(5.5, 6, "b"),)),
+        Answer(Span("pool0", 18.5, 20), {"a": False, "b": False}),
+    ]
+    expected, reach = 0, int(min(10 * context, 200))
+    for span, labels, events in answers:
+        start, stop = round(10 * span.onset), round(10 * span.offset)
+        window = recordings[span.recording].frames[None, max(0, start - reach) : stop + reach]
+        logits, weights = detector(detector.scale(window), torch.tensor([window.shape[1]]))
+        p, w = (x[0, min(start, reach) :][: stop - start] for x in (logits.sigmoid(), weights))
+        for column, (name, present) in enumerate(labels.items()):
+            o = (w * p).sum(0)[column] / w.sum(0)[column]
+            if events and name == "b":
+                expected -= 0.1 * torch.cat([1 - p[:5, 1], p[5:10, 1], 1 - p[10:, 1]]).log().sum()
+            else:
+                expected -= (o if present else 1 - o).log()
+    examples = Examples(answers, recordings, ["a", "b"], detector, context)
+    assert len(examples) == (2 if context == math.inf else 3)
+    torch.testing.assert_close(
+        examples.loss(detector, torch.arange(len(examples)).flip(0)), expected
+    )

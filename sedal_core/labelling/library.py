@@ -1,0 +1,124 @@
+"""Find a person's recordings, know them by their content, and embed the new ones.
+
+Audio is only ever read. A file that cannot be used is named and skipped.
+"""
+
+import os
+import shutil
+import time
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import torch
+from tqdm.auto import tqdm
+
+from sedal_core.data.audio import probe
+from sedal_core.data.cache import EmbeddingCache
+from sedal_core.data.files import file_digest
+from sedal_core.errors import InputError
+from sedal_core.labelling.store import Store
+
+Notify = Callable[[str], None]
+
+_SUFFIXES = {
+    *(".wav", ".w64", ".rf64", ".flac", ".aif", ".aiff", ".aifc", ".caf", ".au", ".wv"),
+    *(".ogg", ".oga", ".opus", ".mp3", ".m4a", ".mp4", ".aac", ".webm"),
+}
+_LONG = 300.0  # seconds of audio from which the cost of embedding is announced
+
+
+class Recording(NamedTuple):
+    path: Path
+    content: str
+    duration: float
+
+
+def find_files(places: Iterable[Path], suffixes: set[str] = _SUFFIXES) -> list[Path]:
+    """The files named, and those of these kinds in the folders named. Hidden ones are left out."""
+    found: list[Path] = []
+    for place in places:
+        if not place.exists():
+            raise InputError(f"{place} does not exist.")
+        found += [] if place.is_dir() else [place]
+        for folder, folders, names in os.walk(place):
+            folders[:] = sorted(name for name in folders if not name.startswith("."))
+            paths = [Path(folder, name) for name in sorted(names) if not name.startswith(".")]
+            found += [path for path in paths if path.suffix.lower() in suffixes]
+    return list(dict.fromkeys(path.absolute() for path in found))
+
+
+def stamp(path: Path) -> str:
+    """Changes whenever the file is written, even if its size and date are then put back."""
+    status = path.stat()
+    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+
+
+def _announce(cache: EmbeddingCache, seconds: float, files: int, notify: Notify) -> None:
+    """Say what embedding will cost, from a trial on this machine. Refuse if it cannot fit."""
+    encoder = cache.encoder
+    trial = torch.zeros(1, round(encoder.block * encoder.sample_rate))
+    size = 2 * encoder(trial).shape[-1] * seconds / encoder.frame_step
+    start = time.perf_counter()
+    encoder(trial).cpu()
+    # Decoding adds about a second for every ten minutes.
+    minutes = seconds * ((time.perf_counter() - start) / encoder.block + 1 / 600) / 60
+    cache.folder.mkdir(parents=True, exist_ok=True)
+    if size > (free := shutil.disk_usage(cache.folder).free):
+        raise InputError(
+            f"Embedding needs {size / 1e6:,.0f} MB in {cache.folder}, where {free / 1e6:,.0f} MB are free."
+        )
+    notify(
+        f"Embedding {files:,} files ({seconds / 3600:.1f} h) will take about {max(1, minutes):,.0f} min and"
+        f" {size / 1e6:,.0f} MB of disk. You can stop it at any time: finished files are kept."
+    )
+
+
+def load_recordings(
+    paths: Sequence[Path],
+    store: Store,
+    cache: EmbeddingCache,
+    notify: Notify,
+    *,
+    progress: bool = False,
+) -> list[Recording]:
+    """The usable ones among these files, embedded. One that has not changed is not read again."""
+    known = {
+        path: rest for path, *rest in store.rows("SELECT path, stamp, content, duration FROM files")
+    }
+    ready: dict[Path, Recording] = {}
+    claimed: dict[Path, float] = {}
+
+    def each(todo: Iterable[Path], work: Callable[[Path], None]) -> None:
+        for path in todo:
+            try:
+                work(path)
+            except InputError as error:
+                notify(f"Skipped: {error}")
+
+    def look_up(path: Path) -> None:
+        if str(path) != str(path).encode(errors="replace").decode():
+            raise InputError(f"The name of {str(path)!a} is not valid text: rename it.")
+        seen, content, duration = known.get(str(path), (None, "", 0.0))
+        if seen and path.exists() and seen == stamp(path) and cache.entry(content).exists():
+            ready[path] = Recording(path, content, duration)
+        else:
+            claimed[path] = probe(path)[1]
+
+    def embed(path: Path) -> None:
+        before, content = stamp(path), file_digest(path)
+        duration = cache.embed(path, content=content).duration
+        if stamp(path) != before:
+            cache.entry(content).unlink()
+            raise InputError(f"{path} is still being written.")
+        store.rows("REPLACE INTO files VALUES (?, ?, ?, ?)", str(path), before, content, duration)
+        ready[path] = Recording(path, content, duration)
+
+    each(paths, look_up)
+    if claimed:
+        # A fault of the encoder must stop everything here, and not pass for a fault of each file.
+        cache.encoder(torch.zeros(1, cache.encoder.sample_rate))
+    if sum(claimed.values()) >= _LONG:
+        _announce(cache, sum(claimed.values()), len(claimed), notify)
+    each(tqdm(claimed, "Embedding", unit="file", disable=not (progress and claimed)), embed)
+    return [ready[path] for path in paths if path in ready]

@@ -1,0 +1,84 @@
+"""Orders of asking other than the learner's own: for rare classes, for checking, and for audits."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from sedal_core.labelling.audit import Audit
+from sedal_core.labelling.model import ModelFile
+from sedal_core.learning.answers import Span
+from sedal_core.learning.samplers import Scores
+from sedal_core.learning.segmentation import LONGEST, SHORTEST, Segments
+
+_ENOUGH = 5  # segments from which a recording's background can be told
+
+
+def _best_first(segments: Segments, scores: Tensor) -> Iterator[Span]:
+    return (segments[index] for index in scores.argsort(descending=True, stable=True).tolist())
+
+
+class Foreground:
+    """Each segment less its recording's median, so that a shared background is no likeness."""
+
+    def __init__(self, segments: Segments, means: Tensor) -> None:
+        means = means.cpu()
+        usual = means[:: len(means) // 2000 + 1].median(dim=0).values
+        own = [means[segments.of(recording.name)] for recording in segments.recordings]
+        centred = [m - (m.median(dim=0).values if len(m) >= _ENOUGH else usual) for m in own]
+        self._segments, self._points = segments, F.normalize(torch.cat(centred))
+
+    def most_like(self, examples: Sequence[Span]) -> Iterator[Span]:
+        indices = [index for span in examples for index in self._segments.under(span)]
+        return _best_first(self._segments, self._points @ self._points[indices].mean(dim=0))
+
+
+@dataclass(frozen=True, eq=False)
+class Opinion:
+    """What one detector makes of the pool."""
+
+    model: ModelFile
+    segments: Segments
+    scores: Scores
+    events: pd.DataFrame
+
+    def guess(self, span: Span) -> dict[str, float]:
+        chances = self.scores.probability[self.segments.under(span)].amax(dim=0).tolist()
+        pairs = zip(self.model.classes, chances, strict=True)
+        return {name: chance for name, chance in pairs if name in self.model.learnable}
+
+    def likeliest(self, label: str) -> Iterator[Span]:
+        return _best_first(
+            self.segments, self.scores.probability[:, self.model.classes.index(label)]
+        )
+
+    def detections(self, label: str) -> Iterator[tuple[Span, str]]:
+        """Events of one class or of all, most confident first, at a length that is easy to judge."""
+        events = self.events.dropna().sort_values("confidence", ascending=False, kind="stable")
+        for name, onset, offset, found, _ in events.itertuples(index=False):
+            if label in ("", found):
+                middle, half = (
+                    (onset + offset) / 2,
+                    min(max(offset - onset, SHORTEST), 2 * LONGEST) / 2,
+                )
+                end = float(self.segments.offsets[self.segments.of(name)][-1])
+                yield (
+                    Span(name, round(max(0, middle - half), 6), round(min(end, middle + half), 6)),
+                    found,
+                )
+
+    def audit(self, recordings: Iterable[str], seed: int) -> Audit:
+        """A sample of those segments of these recordings that no training label touches."""
+        eligible = np.zeros(len(self.segments), bool)
+        for name in recordings:
+            eligible[self.segments.of(name)] = True
+        for answer in self.model.taught:
+            eligible[list(self.segments.touching(answer.span))] = False
+        learnt = [name in self.model.learnable for name in self.model.classes]
+        predicted, score = (part.numpy()[eligible] * learnt for part in self.scores)
+        spans = [self.segments[index] for index in np.flatnonzero(eligible).tolist()]
+        return Audit.design(spans, predicted, score, len(self.model.taught), seed)

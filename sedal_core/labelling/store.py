@@ -1,0 +1,231 @@
+"""A project's classes and labels, in SQLite.
+
+Labels are a log that only grows: a correction or an undo is one more row. So each is a single
+atomic write, nothing is ever lost, and any number of processes can share the file. Rows name
+recordings by their content and classes by number, so renaming either changes no label.
+"""
+
+import json
+import sqlite3
+import threading
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from sedal_core.data.events import Event
+from sedal_core.errors import InputError
+from sedal_core.learning.answers import Answer, Span
+
+SOURCES = ("listened", "detection", "audit", "imported", "example")
+MOST_CLASSES = 500
+
+_SCHEMA = """
+CREATE TABLE IF NOT EXISTS classes (id INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE);
+CREATE TABLE IF NOT EXISTS former_names (name TEXT PRIMARY KEY, class INTEGER NOT NULL);
+CREATE TABLE IF NOT EXISTS labels (
+    id INTEGER PRIMARY KEY, recording TEXT NOT NULL, onset REAL NOT NULL, offset REAL NOT NULL,
+    source TEXT NOT NULL, tags TEXT NOT NULL, events TEXT NOT NULL, from_file INTEGER NOT NULL,
+    undoes INTEGER, made TEXT NOT NULL DEFAULT CURRENT_TIMESTAMP);
+CREATE TABLE IF NOT EXISTS files (
+    path TEXT PRIMARY KEY, stamp TEXT NOT NULL, content TEXT NOT NULL, duration REAL);
+CREATE TABLE IF NOT EXISTS audits (id INTEGER PRIMARY KEY, design TEXT NOT NULL);
+CREATE TABLE IF NOT EXISTS exports (content TEXT PRIMARY KEY);
+"""
+
+
+class Label(NamedTuple):
+    """An answer, and which of ``SOURCES`` it came from. Audit answers are never trained on."""
+
+    answer: Answer
+    source: str
+    id: int = 0
+    from_file: bool = False
+
+    @property
+    def place(self) -> tuple[Span, bool]:
+        """A later label in the same place replaces an earlier one."""
+        return self.answer.span, self.source == "audit"
+
+
+def _canonical(answer: Answer) -> Answer:
+    """Times to the microsecond, and one spelling for "no exact times"."""
+    name, onset, offset = answer.span
+    events = answer.events
+    if events is not None:
+        events = tuple(sorted({Event(round(a, 6), round(b, 6), label) for a, b, label in events}))
+    if not events and (not answer.labels or any(answer.labels.values())):
+        events = None
+    return Answer(Span(name, round(onset, 6), round(offset, 6)), dict(answer.labels), events)
+
+
+class Store:
+    """Safe to use from several threads. Each call sees what other processes have committed."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._lock = threading.RLock()
+        self._names: dict[int, str] = {}
+        self._history: dict[tuple[Span, bool], list[Label]] = {}
+        self._read_to = 0
+        with self.transaction() as db:
+            db.executescript(_SCHEMA)
+
+    @contextmanager
+    def transaction(self) -> Iterator[sqlite3.Connection]:
+        """On leaving without an error, what was written is on the disk."""
+        try:
+            with closing(sqlite3.connect(self.path, timeout=30)) as db, db:
+                db.execute("PRAGMA synchronous = EXTRA")
+                yield db
+        except sqlite3.DatabaseError as error:
+            raise InputError(f"{self.path} could not be read or written: {error}.") from error
+
+    def rows(self, query: str, *values: object) -> list[tuple]:
+        with self.transaction() as db:
+            return db.execute(query, values).fetchall()
+
+    def classes(self) -> dict[int, str]:
+        """Each class's number and name, oldest first."""
+        return dict(self.rows("SELECT id, name FROM classes ORDER BY id"))
+
+    def numbers(self) -> dict[str, int]:
+        """The class that each name means. A class keeps its former names until another takes them."""
+        former = dict(self.rows("SELECT name, class FROM former_names"))
+        return former | {name: number for number, name in self.classes().items()}
+
+    def check_names(self, names: Iterable[str], but: int | None = None) -> None:
+        """Refuse names that cannot be added."""
+        check_class_names(names, [name for number, name in self.classes().items() if number != but])
+
+    def add_classes(self, names: Sequence[str]) -> None:
+        self.check_names(names)
+        with self.transaction() as db:
+            db.executemany("INSERT INTO classes (name) VALUES (?)", [(name,) for name in names])
+
+    def rename_class(self, old: str, new: str) -> None:
+        if (number := self.numbers().get(old)) is None:
+            raise InputError(f"There is no class {old}.")
+        self.check_names([new], but=number)
+        with self.transaction() as db:
+            db.execute(
+                "REPLACE INTO former_names SELECT name, id FROM classes WHERE id = ?", (number,)
+            )
+            db.execute("UPDATE classes SET name = ? WHERE id = ?", (new, number))
+
+    def add(self, labels: Iterable[Label]) -> list[Label]:
+        """Store all of them or none, and return them with their ids."""
+        numbers, stored = self.numbers(), []
+        with self.transaction() as db:
+            for label in labels:
+                answer = _canonical(label.answer)
+                if unknown := answer.labels.keys() - numbers.keys():
+                    raise InputError(f"There is no class {min(unknown)}.")
+                tags = [(numbers[name], bool(present)) for name, present in answer.labels.items()]
+                events = answer.events and [(a, b, numbers[name]) for a, b, name in answer.events]
+                row = db.execute(
+                    "INSERT INTO labels (recording, onset, offset, source, tags, events, from_file)"
+                    " VALUES (?, ?, ?, ?, ?, ?, ?)",
+                    (
+                        *answer.span,
+                        label.source,
+                        json.dumps(tags),
+                        json.dumps(events),
+                        label.from_file,
+                    ),
+                )
+                stored.append(label._replace(answer=answer, id=row.lastrowid or 0))
+        return stored
+
+    def add_from_file(self, labels: Iterable[Label]) -> int:
+        """Store those that a file has not brought before, so a second import undoes no correction.
+
+        What an earlier label in the same place said of other classes is kept.
+        """
+        new = []
+        with self._lock:
+            self._refresh()
+            for label in labels:
+                label = label._replace(answer=_canonical(label.answer), from_file=True)
+                span, tags, events = label.answer
+                earlier = self._history.get(label.place, [])
+                imported = [old.answer for old in earlier if old.from_file]
+                if imported and _about(imported[-1], list(tags)) == label.answer:
+                    continue
+                if earlier:
+                    kept = _about(
+                        earlier[-1].answer, list(earlier[-1].answer.labels.keys() - tags.keys())
+                    )
+                    events = (*(events or ()), *kept.events) if kept.events else events
+                    label = label._replace(answer=Answer(span, {**kept.labels, **tags}, events))
+                new.append(label)
+        return len(self.add(new))
+
+    def undo(self, label: Label) -> None:
+        """Withdraw a label. The one that it replaced, if any, counts again."""
+        self.rows(
+            "INSERT INTO labels (recording, onset, offset, source, tags, events, from_file, undoes)"
+            " SELECT recording, onset, offset, source, '[]', 'null', 0, id FROM labels WHERE id = ?",
+            label.id,
+        )
+
+    def labels(self) -> list[Label]:
+        """The labels that count now, in the order in which their places were first labelled."""
+        with self._lock:
+            self._refresh()
+            return [history[-1] for history in self._history.values() if history]
+
+    def _refresh(self) -> None:
+        """Read only the rows that are new since the last call."""
+        with self.transaction() as db:
+            db.execute("BEGIN")  # classes and labels as of one moment
+            names = dict(db.execute("SELECT id, name FROM classes"))
+            if names != self._names:
+                self._names, self._history, self._read_to = names, {}, 0
+            rows = db.execute(
+                "SELECT id, recording, onset, offset, source, tags, events, from_file, undoes"
+                " FROM labels WHERE id > ? ORDER BY id",
+                (self._read_to,),
+            ).fetchall()
+        for number, recording, onset, offset, source, tags, events, from_file, undoes in rows:
+            timed = json.loads(events)
+            answer = Answer(
+                Span(recording, onset, offset),
+                {names[key]: present for key, present in json.loads(tags)},
+                None
+                if timed is None
+                else tuple(sorted(Event(a, b, names[key]) for a, b, key in timed)),
+            )
+            label = Label(answer, source, number, bool(from_file))
+            history = self._history.setdefault(label.place, [])
+            history[:] = (
+                [old for old in history if old.id != undoes] if undoes else [*history, label]
+            )
+            self._read_to = number
+
+
+def _about(answer: Answer, classes: Sequence[str]) -> Answer:
+    """What an answer says of these classes alone."""
+    tags = {name: present for name, present in answer.labels.items() if name in classes}
+    events = answer.events and tuple(event for event in answer.events if event.label in classes)
+    return _canonical(Answer(answer.span, tags, events))
+
+
+def check_class_names(names: Iterable[str], existing: Iterable[str] = ()) -> None:
+    taken = {name.casefold(): name for name in existing}
+    for name in names:
+        # Exported tables list classes with | between them.
+        if (
+            not 0 < len(name) <= 100
+            or name != name.strip()
+            or not name.isprintable()
+            or "|" in name
+        ):
+            raise InputError(
+                f"{name!r} cannot be a class: use 1 to 100 printable characters, and no |."
+            )
+        if name.casefold() in taken:
+            raise InputError(f"The class {name} would be confused with {taken[name.casefold()]}.")
+        taken[name.casefold()] = name
+    if len(taken) > MOST_CLASSES:
+        raise InputError(f"A project holds at most {MOST_CLASSES} classes, not {len(taken)}.")

@@ -1,0 +1,92 @@
+"""Open a project with ``sedal label``, in real JupyterLab and Chromium, on the loopback address."""
+
+import json
+import os
+import secrets
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+from playwright.sync_api import sync_playwright
+
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
+QUIET = "gpu quic background-networking component-update sync".split()
+
+
+@contextmanager
+def server(project):
+    """Yield the notebook's address."""
+    with tempfile.TemporaryDirectory() as scratch:
+        home = Path(scratch)
+        lab = {
+            "expose_app_in_browser": True,
+            "news_url": None,
+            "extension_manager": "readonly",
+            "check_for_updates_class": "jupyterlab.NeverCheckForUpdate",
+        }
+        (home / "jupyter_lab_config.json").write_text(json.dumps({"LabApp": lab}))
+        notices = (
+            home
+            / "lab/user-settings/@jupyterlab/apputils-extension/notification.jupyterlab-settings"
+        )
+        notices.parent.mkdir(parents=True)
+        notices.write_text('{"fetchNews": "false"}')
+        folders = dict.fromkeys(
+            ["JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "JUPYTER_RUNTIME_DIR", "IPYTHONDIR"], scratch
+        )
+        environment = os.environ | folders | {"JUPYTER_TOKEN": secrets.token_hex()}
+        command = [sys.executable, "-m", "sedal_core.cli", "label", project, "--no-browser"]
+        with (home / "log").open("w") as log:
+            process = subprocess.Popen(command, env=environment, stdout=log, stderr=log)
+        try:
+            deadline = time.monotonic() + 120
+            while "is running at" not in (home / "log").read_text():
+                assert process.poll() is None, (home / "log").read_text()
+                assert time.monotonic() < deadline
+                time.sleep(0.2)
+            info = json.loads(next(home.glob("jpserver-*.json")).read_text())
+            assert info["hostname"] == "127.0.0.1"
+            yield f"{info['url']}lab/tree/label.ipynb?token={info['token']}"
+        finally:
+            process.terminate()
+            process.wait(60)
+
+
+@contextmanager
+def notebook_page(project):
+    with server(project) as address, sync_playwright() as playwright:
+        flags = ["--no-first-run", *(f"--disable-{name}" for name in QUIET)]
+        browser = playwright.chromium.launch(executable_path=CHROMIUM, args=flags)
+        page = browser.new_page(viewport={"width": 1400, "height": 1000})
+        page.set_default_timeout(120_000)
+        page.goto(address)
+        yield page
+        browser.close()
+
+
+NOTEBOOK = "window.jupyterapp?.shell.currentWidget"
+
+
+def command(page, name, **arguments):
+    page.evaluate(
+        "([name, args]) => jupyterapp.commands.execute(name, args).then(() => {})",
+        [name, arguments],
+    )
+
+
+def run_all(page):
+    """Run the notebook, and return the widget once it shows a segment."""
+    page.wait_for_function(f"{NOTEBOOK}?.sessionContext?.session?.kernel?.status === 'idle'")
+    command(page, "notebook:run-all-cells")
+    page.evaluate(f"{NOTEBOOK}.content.scrollToItem(4, 'start')")
+    page.locator(".sedal-segment").wait_for()
+    return page.locator(".sedal")
+
+
+def restart(page):
+    command(page, "notebook:clear-all-cell-outputs")
+    page.evaluate(f"{NOTEBOOK}.sessionContext.restartKernel()")

@@ -1,0 +1,134 @@
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from sedal_core import InputError, Project, evaluate, read_events
+from sedal_core.cli import main
+from sedal_core.labelling import library
+
+
+@pytest.fixture
+def trained(create, tmp_path):
+    return create(labels=tmp_path / "truth.tsv", complete=True)
+
+
+def test_from_a_table_to_detections_by_the_commands(truth, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    Path("audio/broken.wav").write_text("not sound")
+    Path("audio/._hidden.wav").write_text("not sound")
+    before = {path: path.read_bytes() for path in Path("audio").rglob("*.wav")}
+    assert (
+        main(
+            "init p audio --classes low,high --labels truth.tsv --complete --encoder log-mel".split()
+        )
+        == 0
+    )
+    printed = capsys.readouterr().out
+    assert "broken.wav cannot be read" in printed
+    assert "hidden" not in printed
+    assert main("detect p audio --out found.tsv --daily daily.csv --day-start 18".split()) == 0
+    found = read_events("found.tsv")
+    assert evaluate(read_events("truth.tsv"), found, resolution=0.1).error_rate < 0.2
+    assert found.confidence.between(0.5, 1).all()
+    assert pd.read_csv("found.tsv", sep="\t").clock_time[0].startswith("2026-05-01 16:59:5")
+    daily = pd.read_csv("daily.csv")
+    assert daily.detections.sum() == len(found)
+    assert set(daily.folder) == {"audio/site 0", "audio/site 1"}
+    assert main("export p --out out/labels.tsv".split()) == 0
+    assert all(Path("out", name).is_file() for name in read_events("out/labels.tsv").filename)
+    assert {
+        path: path.read_bytes() for path in Path("audio").rglob("*") if path.is_file()
+    } == before
+
+
+def test_it_trains_only_when_the_labels_are_newer(trained, tmp_path):
+    model = trained.folder / "model.safetensors"
+    first = trained.detect()
+    written = model.stat().st_mtime_ns
+    trained.store.rename_class("low", "deep")
+    pd.testing.assert_frame_equal(Project(trained.folder).detect(), first.replace("low", "deep"))
+    assert model.stat().st_mtime_ns == written
+    trained.store.undo(trained.store.labels()[0])
+    trained.detect()
+    assert model.stat().st_mtime_ns > written
+    model.write_bytes(b"damaged")
+    assert trained.detect().onset.count() >= 16
+
+
+def test_labels_survive_moves_renames_additions_and_new_frames(
+    trained, create, wav, tmp_path, notices
+):
+    labels = trained.store.labels()
+    (tmp_path / "audio").rename(tmp_path / "moved")
+    next((tmp_path / "moved").rglob("*.wav")).rename(tmp_path / "moved/renamed.WAV")
+    wav("moved/new.wav", np.zeros(8000))
+    trained.folder.rename(tmp_path / "elsewhere")
+    project = create("elsewhere", audio="moved")
+    project.change(frame_step=0.2)
+    assert "audio is gone" in notices[-1]
+    assert project.store.labels() == labels
+    assert len(project.model().taught) == 8
+    assert project.detect(tmp_path / "moved/renamed.WAV").event_label.tolist() == ["low", "high"]
+
+
+def test_a_labelled_recording_that_is_removed_still_teaches(trained, truth):
+    next(iter(truth)).unlink()
+    project = Project(trained.folder)
+    assert (len(project.recordings), len(project.model().taught)) == (7, 8)
+    assert project.detect().filename.nunique() == 7
+
+
+def test_labels_do_not_follow_a_name_to_other_sound(trained, truth, wav):
+    path = wav(next(iter(truth)), np.random.default_rng(9).normal(0, 0.01, 12 * 16_000))
+    project = Project(trained.folder)
+    assert project.detect(path).onset.count() == 0
+    table = project.label_table()
+    assert str(path) not in set(table.filename)
+    assert table.content_id.nunique() == 8
+
+
+def test_a_dead_first_channel_is_not_silence(trained, wav):
+    sound = np.random.default_rng(1).normal(0, 0.01, 96_000)
+    sound[32_000:48_000] += 0.2 * np.sin(np.arange(16_000) * 0.2)
+    path = wav("stereo.flac", np.stack([0 * sound, 2 * sound], axis=1))
+    assert trained.detect(path).event_label.tolist() == ["low"]
+
+
+def test_running_the_same_set_up_again_undoes_no_rename_or_correction(trained, create, tmp_path):
+    trained.store.rename_class("low", "deep")
+    label = trained.store.labels()[0]
+    trained.store.add(
+        [label._replace(answer=label.answer._replace(labels={}, events=None), from_file=False)]
+    )
+    labels = trained.store.labels()
+    again = create(labels=tmp_path / "truth.tsv", complete=True)
+    assert (again.classes, again.store.labels()) == (["deep", "high"], labels)
+
+
+def test_examples_alone_detect_nothing(create, tmp_path):
+    with pytest.raises(InputError, match="low has no label that says where it is absent"):
+        create(labels=tmp_path / "truth.tsv").detect()
+
+
+def test_the_cost_of_a_long_embedding_comes_first(create, notices, monkeypatch):
+    monkeypatch.setattr(library, "_LONG", 60)
+    create()
+    assert "Embedding 8 files" in notices[0]
+    usage = shutil.disk_usage(".")._replace(free=1000)
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: usage)
+    with pytest.raises(InputError, match="Embedding needs"):
+        create("another")
+
+
+def test_a_newer_or_absent_project_is_refused_untouched(create, tmp_path):
+    file = create().folder / "settings.json"
+    file.write_text(text := json.dumps({"format": 2}))
+    with pytest.raises(InputError, match="needs a newer sedal"):
+        create()
+    assert file.read_text() == text
+    with pytest.raises(InputError, match="not a project"):
+        Project(tmp_path / "audio")

@@ -15,7 +15,7 @@ _MODULES = {
     "errors": ["InputError"],
     "kernels.change": ["change_likelihood"],
     "kernels.features": ["log_mel"],
-    "kernels.losses": ["partial_sequence_loss", "strong_label_loss"],
+    "kernels.losses": ["curriculum_loss", "partial_sequence_loss", "strong_label_loss"],
     "kernels.sampling": ["SegmentPool"],
     "labelling.project": ["Project"],
     "labelling.results": ["Results"],

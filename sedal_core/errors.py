@@ -3,3 +3,7 @@
 
 class InputError(ValueError):
     """Something the user gave cannot be used. The message is one sentence that names the cause."""
+
+    def _render_traceback_(self) -> list[str]:
+        """Jupyter shows this in place of a traceback."""
+        return [str(self)]

@@ -29,7 +29,8 @@ def _opened(path: Path) -> Iterator["InputContainer"]:
 
     if not path.is_file():
         raise InputError(f"The recording {path} does not exist.")
-    options = {"format_whitelist": _CONTAINERS}
+    # Left alone, FFmpeg searches seconds of every WAV file for a hidden surround-sound stream.
+    options = {"format_whitelist": _CONTAINERS, "max_probe_packets": "1", "analyzeduration": "1"}
     try:
         with av.open(str(path.resolve()), options=options, metadata_errors="ignore") as container:
             if not container.streams.audio or not container.streams.audio[0].rate:
@@ -55,7 +56,7 @@ def _decode(container: "InputContainer", channel: Channel, start: float) -> Iter
     origin, seeking = stream.start_time or 0, start > 2 * _PRE_ROLL
     if seeking and stream.time_base:
         container.seek(origin + int((start - _PRE_ROLL) / stream.time_base), stream=stream)
-    converter = av.AudioResampler(format="flt", frame_size=_PIECE)
+    converter = av.AudioResampler(format="flt", rate=stream.rate, frame_size=_PIECE)
 
     def converted() -> Iterator[av.AudioFrame]:
         nonlocal skip, seeking

@@ -40,3 +40,17 @@ def strong_label_loss(
     """Frame-wise cross-entropy of ``(B, T, C)`` logits and targets, inside the segments only."""
     owner, index = segment_frames(segments)
     return _cross_entropy(logits[index], targets[index], None if known is None else known[owner])
+
+
+def curriculum_loss(
+    logits: Tensor, targets: Tensor, in_scene: Tensor, alpha: float = 0.25
+) -> Tensor:
+    """Tonami's frame-wise cross-entropy, with each class weighted by whether it belongs to the scene.
+
+    Args:
+        logits, targets: ``(B, T, C)``.
+        in_scene: ``(B, C)`` bool, does the class occur anywhere in the clip's scene.
+        alpha: in [0, 1], the weight of such classes. The others get ``1 - alpha``.
+    """
+    flags = in_scene[:, None].to(logits)
+    return _cross_entropy(logits, targets, alpha * flags + (1 - alpha) * (1 - flags))

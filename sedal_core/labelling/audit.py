@@ -30,9 +30,9 @@ class Estimate(NamedTuple):
     high: float
 
     def __str__(self) -> str:
-        if np.isnan(self.value) or self.high - self.low > _WIDEST:
-            return "can't tell yet"
-        return f"{self.value:.0%} ({self.low:.0%} to {self.high:.0%})"
+        interval = f" ({self.low:.0%} to {self.high:.0%})" if self.high - self.low < 1 else ""
+        is_vague = np.isnan(self.value) or self.high - self.low > _WIDEST
+        return ("can't tell yet" if is_vague else f"{self.value:.0%}") + interval
 
 
 def draw(

@@ -1,5 +1,6 @@
 """Turn annotation tables, other people's or our own exports, into a project's labels."""
 
+import filecmp
 import os
 import re
 from collections import Counter, defaultdict
@@ -16,7 +17,7 @@ from sedal_core.labelling.store import SOURCES, Label, Store
 from sedal_core.learning.answers import Answer, Span
 
 Row = dict[str, Any]
-"""A table's row without its empty cells, plus ``table`` and the audio ``paths`` that it may mean."""
+"""A table's row without its empty cells, plus ``table``, and ``agreement`` and ``paths`` from ``_meant``."""
 
 _AUDACITY_NOTE = re.compile(
     r"(?P<event_label>.*?) ?\[(?P<answer>\w+), (?P<strength>\w+), (?P<source>\w+),"
@@ -25,17 +26,35 @@ _AUDACITY_NOTE = re.compile(
 _SLACK = 0.5  # seconds by which an event may pass the end, as rounded times do
 
 
-def _meant(name: str, table: Path, by_name: Mapping[str, list[Path]]) -> list[Path]:
-    """The audio files that a name may mean: those whose path has the longest ending in common."""
-    full = Path(os.path.normpath(table.parent / name))
-    candidates = by_name.get(full.name.casefold(), [])
+def _meant(named: Path, by_name: Mapping[str, list[Path]]) -> tuple[int, list[Path]]:
+    """The audio files that a path may mean, and in how many of its last folders they agree with it."""
+    candidates = by_name.get(named.name.casefold(), [])
+    if named.is_file() and named not in candidates:
+        candidates = [path for path in candidates if filecmp.cmp(path, named, shallow=False)]
 
     def agreement(path: Path) -> int:
-        pairs = zip(reversed(path.parent.parts), reversed(full.parent.parts), strict=False)
+        pairs = zip(reversed(path.parent.parts), reversed(named.parent.parts), strict=False)
         return [*(ours == theirs for ours, theirs in pairs), False].index(False)
 
     best = max(map(agreement, candidates), default=0)
-    return [path for path in candidates if agreement(path) == best]
+    return best, [path for path in candidates if agreement(path) == best]
+
+
+def _check_claims(rows: Sequence[Row]) -> None:
+    """Recorders at different sites use the same names, so two names must not end up at one file."""
+    first: dict[Path, Row] = {}
+    for row in sorted(
+        (row for row in rows if "content_id" not in row), key=lambda row: -row["agreement"]
+    ):
+        best = first.setdefault(row["paths"][0], row)
+        folders = {Path(each["filename"]).parent for each in (row, best)}
+        if row["agreement"] < best["agreement"] or (
+            row["table"] == best["table"] and len(folders) > 1
+        ):
+            raise InputError(
+                f"{row['table']} names {row['filename']}, but the project's only file of that name"
+                f" is the {best['filename']} of {best['table']}."
+            )
 
 
 def read_tables(place: Path, audio: Sequence[Path], label_column: str | None) -> list[Row]:
@@ -50,18 +69,23 @@ def read_tables(place: Path, audio: Sequence[Path], label_column: str | None) ->
     rows = []
     for table in tables:
         events = read_events(table, label_column=label_column)
-        paths = {name: _meant(name, table, by_name) for name in events["filename"].unique()}
+        named = {
+            name: os.path.normpath(table.parent / name) for name in events["filename"].unique()
+        }
+        meant = {name: _meant(Path(path), by_name) for name, path in named.items()}
         for cells in events.to_dict("records"):
             if note := _AUDACITY_NOTE.fullmatch(str(cells["event_label"])):
                 cells |= note.groupdict()
             row: Row = {
                 key: value for key, value in cells.items() if not pd.isna(value) and value != ""
             }
-            if not paths[row["filename"]] and "content_id" not in row:
+            agreement, paths = meant[row["filename"]]
+            if not paths and "content_id" not in row:
                 raise InputError(
                     f"{table} names {row['filename']}, which is not among the project's audio."
                 )
-            rows.append(row | {"table": table, "paths": paths[row["filename"]]})
+            rows.append(row | {"table": table, "paths": paths, "agreement": agreement})
+    _check_claims(rows)
     return rows
 
 

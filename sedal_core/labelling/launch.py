@@ -1,19 +1,28 @@
 """Ways in: the demo project, and JupyterLab on a project's own copy of the labelling notebook."""
 
+import itertools
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NoReturn
 
-import nbformat
 import numpy as np
 
 from sedal_core.data.files import notebook_folder, written_whole
-from sedal_core.data.mixer import mix_rare
-from sedal_core.data.synthesis import synthetic_sources
+from sedal_core.data.mixer import Mixture, mix_rare
+from sedal_core.data.synthesis import RATE, synthetic_sources
 
 DEMO_CLASSES = ("bark", "glass", "meow")
+
+
+def demo_mixtures() -> Iterator[Mixture]:
+    """One site's background, and a target in every recording, so that a short sitting pays."""
+    sources = synthetic_sources(seed=7)
+    sources = replace(sources, backgrounds=sources.backgrounds[:2], textures=sources.textures[:6])
+    mixtures = (mix_rare(sources, np.random.default_rng(seed), 15.0) for seed in itertools.count())
+    return (mixture for mixture in mixtures if mixture.events)
 
 
 def demo_audio(folder: Path | str, count: int = 48) -> Path:
@@ -24,16 +33,16 @@ def demo_audio(folder: Path | str, count: int = 48) -> Path:
     times = np.datetime64("2026-05-01T18:00") + 15 * np.arange(count)
     paths = [folder / f"{time:%Y%m%d_%H%M%S}.wav" for time in times.tolist()]
     if not all(path.exists() for path in paths):
-        sources = synthetic_sources(seed=7)
-        for number, path in enumerate(paths):
-            waveform, _ = mix_rare(sources, np.random.default_rng(number), 15.0)
+        for path, (waveform, _) in zip(paths, demo_mixtures(), strict=False):
             with written_whole(path) as scratch:
-                soundfile.write(scratch, waveform, sources.sample_rate, format="WAV")
+                soundfile.write(scratch, waveform, RATE, format="WAV")
     return folder
 
 
 def project_notebook(folder: Path) -> Path:
     """The project's copy of the labelling notebook, set to open it. An existing one is left alone."""
+    import nbformat  # slow, and the notebook imports this module
+
     path = folder / "label.ipynb"
     if not path.exists():
         notebook = nbformat.read(notebook_folder() / "label.ipynb", as_version=4)

@@ -41,8 +41,11 @@ def find_files(places: Iterable[Path], suffixes: set[str] = _SUFFIXES) -> list[P
         if not place.exists():
             raise InputError(f"{place} does not exist.")
         found += [] if place.is_dir() else [place]
-        for folder, folders, names in os.walk(place):
-            folders[:] = sorted(name for name in folders if not name.startswith("."))
+        for folder, folders, names in os.walk(place, followlinks=True):
+            # A link to a folder above would lead round in circles.
+            above = {parent.resolve() for parent in [Path(folder), *Path(folder).parents]}
+            visible = sorted(name for name in folders if not name.startswith("."))
+            folders[:] = [name for name in visible if Path(folder, name).resolve() not in above]
             paths = [Path(folder, name) for name in sorted(names) if not name.startswith(".")]
             found += [path for path in paths if path.suffix.lower() in suffixes]
     return list(dict.fromkeys(path.absolute() for path in found))
@@ -86,6 +89,7 @@ def load_recordings(
     known = {
         path: rest for path, *rest in store.rows("SELECT path, stamp, content, duration FROM files")
     }
+    sizes = {seen.split()[0] for seen, *_ in known.values()}
     ready: dict[Path, Recording] = {}
     claimed: dict[Path, float] = {}
 
@@ -104,6 +108,10 @@ def load_recordings(
             ready[path] = Recording(path, content, duration)
         else:
             claimed[path] = probe(path)[1]
+            # One that was only moved costs nothing.
+            if str(path.stat().st_size) in sizes and cache.entry(file_digest(path)).exists():
+                embed(path)
+                del claimed[path]
 
     def embed(path: Path) -> None:
         before, content = stamp(path), file_digest(path)

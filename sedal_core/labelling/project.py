@@ -132,13 +132,14 @@ class Project:
         added = [p.relative_to(folder) if p.is_relative_to(folder) else p for p in places]
         folders = list(dict.fromkeys([*project.settings.audio, *map(str, added)]))
         project.change(audio=folders, encoder=encoder or project.settings.encoder)
-        project.add_classes([*classes, *(examples or {})])
-        for name, clips in (examples or {}).items():
-            project.add_examples(name, clips)
+        # The import comes first, so that a refused one leaves no mistyped class behind.
         if labels is not None:
             project.import_labels(
                 labels, classes=classes, complete=complete, label_column=label_column
             )
+        project.add_classes(classes)
+        for name, clips in (examples or {}).items():
+            project.add_examples(name, clips)
         if not project.recordings:
             raise InputError("None of the project's audio files can be read.")
         return project
@@ -153,8 +154,10 @@ class Project:
 
     def change(self, **settings: object) -> None:
         """Change and save settings. Labels are never affected."""
-        self.settings = replace(self.settings, **settings)  # type: ignore[arg-type]
-        _save(self.settings, self.folder)
+        changed = replace(self.settings, **settings)  # type: ignore[arg-type]
+        if changed != self.settings:
+            _save(changed, self.folder)
+        self.settings = changed
         if settings.keys() & {"audio", "encoder", "frame_step"}:
             for name in ("cache", "recordings"):
                 vars(self).pop(name, None)
@@ -228,7 +231,6 @@ class Project:
 
     def add_examples(self, name: str, clips: Place | Iterable[Place]) -> None:
         """Copy clips into the project, each as a weak label of one class."""
-        self.add_classes([name])
         found = load_recordings(find_files(_places(clips)), self.store, self.cache, self.notify)
         if not found:
             raise InputError(f"There is no readable example of {name}.")
@@ -239,6 +241,7 @@ class Project:
             if not copy.exists() or file_digest(copy) != content:
                 with written_whole(copy) as scratch:
                     shutil.copyfile(path, scratch)
+        self.add_classes([name])
         name = self.store.classes()[self.store.numbers()[name]]
         self.store.add_from_file(
             Label(Answer(Span(clip.content, 0, clip.duration), {name: True}), "example")

@@ -1,66 +1,18 @@
-"""The panel that detects, draws a timeline, and saves tables. It works on a thread of its own."""
+"""The panel that detects, shows a timeline, and saves tables. It works on a thread of its own."""
 
 import copy
 import io
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from html import escape
 from pathlib import Path
 
 import ipywidgets as widgets
 import pandas as pd
-import seaborn as sns
-from matplotlib import dates
-from matplotlib.figure import Figure
 
-from sedal_core.data.events import events_by_file
-from sedal_core.labelling.clock import daily_table, start_time
+from sedal_core.labelling.clock import daily_table
 from sedal_core.labelling.exporting import FORMATS
-from sedal_core.labelling.library import Recording
 from sedal_core.labelling.project import Project
-
-
-def plot_timeline(
-    events: pd.DataFrame, recordings: Sequence[Recording], classes: Sequence[str]
-) -> Figure:
-    """A row of detections for each class, over grey where there is audio.
-
-    The axis is the clock if every file's name gives its start, and otherwise the files end to end.
-    """
-    starts = [start_time(recording.path) for recording in recordings]
-    if by_clock := all(starts):
-        unit, origins = 86400, list(dates.date2num(starts))
-    else:
-        unit, origins = (
-            60,
-            list(pd.Series([0, *(r.duration for r in recordings[:-1])]).cumsum() / 60),
-        )
-    figure = Figure(figsize=(9, 1.2 + 0.4 * len(classes)), layout="constrained")
-    ax, found = figure.subplots(), events_by_file(events)
-    pairs = list(zip(origins, recordings, strict=True))
-    ax.broken_barh(
-        [(at, r.duration / unit) for at, r in pairs], (-0.5, len(classes)), color="0.9", lw=0.5
-    )
-    for row, (name, colour) in enumerate(
-        zip(classes, sns.color_palette("colorblind", len(classes)), strict=True)
-    ):
-        bars = [
-            (at + a / unit, (b - a) / unit)
-            for at, r in pairs
-            for a, b, label in found[str(r.path)]
-            if label == name
-        ]
-        ax.broken_barh(bars, (row - 0.35, 0.7), color=colour, lw=1)
-    ax.set_yticks(range(len(classes)), classes, parse_math=False)
-    ax.set(
-        ylim=(len(classes) - 0.5, -0.5),
-        xlabel="Recorder's clock" if by_clock else "Minutes, with the files end to end",
-    )
-    if by_clock:
-        ax.xaxis.set_major_locator(locator := dates.AutoDateLocator())
-        ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator))
-    sns.despine(ax=ax)
-    return figure
 
 
 class Results(widgets.VBox):
@@ -87,7 +39,7 @@ class Results(widgets.VBox):
             self._button("Detect and save", self._detect, button_style="primary"),
             self._button("Save my labels", self._save_labels),
         ]
-        self.log, self.table = (
+        self.messages, self.table = (
             widgets.HTML(),
             widgets.HTML(layout={"max_height": "320px", "overflow": "auto"}),
         )
@@ -97,11 +49,11 @@ class Results(widgets.VBox):
         self.thread: threading.Thread | None = None
         rows = [[self.audio, self.day_start, self.format], self.buttons]
         boxes = [widgets.HBox(row, layout={"flex_flow": "row wrap"}) for row in rows]
-        super().__init__([*boxes, self.log, self.timeline, self.table])
+        super().__init__([*boxes, self.messages, self.timeline, self.table])
 
     def _button(self, text: str, work: Callable[[Project], None], **style: str) -> widgets.Button:
         def start(_: object) -> None:
-            self.log.value = ""
+            self.messages.value = ""
             for button in self.buttons:
                 button.disabled = True
             self.thread = threading.Thread(target=self._run, args=(work,))
@@ -112,7 +64,7 @@ class Results(widgets.VBox):
         return button
 
     def _say(self, text: str) -> None:
-        self.log.value += f'<div style="line-height: 1.5">{escape(text)}</div>'
+        self.messages.value += f'<div style="line-height: 1.5">{escape(text)}</div>'
 
     def _run(self, work: Callable[[Project], None]) -> None:
         project = copy.copy(self.project)
@@ -136,6 +88,8 @@ class Results(widgets.VBox):
         self._save(project, project.label_table(), "labels", self.format.value)
 
     def _detect(self, project: Project) -> None:
+        from sedal_core.labelling.timeline import plot_timeline  # seaborn takes seconds to load
+
         self._say("Detecting…")
         self.project.change(day_start=self.day_start.value)
         audio = self.audio.value.strip().strip("\"'")

@@ -28,7 +28,7 @@ class Stage {
     this.overlay = h("div.sedal-overlay");
     this.marks = h("div.sedal-overlay");
     this.playhead = h("div.sedal-playhead", { hidden: true });
-    this.plot = h("div.sedal-plot", {}, this.canvas, this.overlay, this.marks, this.playhead);
+    this.plot = h("div.sedal-plot", {}, this.canvas, this.overlay, this.marks, h("div.sedal-track", {}, this.playhead));
     this.element = h("div.sedal-stage", {}, this.plot);
     this.plot.onpointerdown = (event) => this.drag(event, onDrag);
   }
@@ -114,6 +114,7 @@ class Stage {
 
   stop() {
     this.source?.stop();
+    this.sweep?.cancel();
     this.source = null;
     this.playhead.hidden = true;
   }
@@ -131,15 +132,14 @@ class Stage {
     const fade = new GainNode(audio, { gain: 0 });
     fade.gain.setTargetAtTime(1, began, 0.001).setTargetAtTime(0, began + Math.max(0, to - from - 0.005), 0.001);
     source.connect(fade).connect(audio.destination);
-    source.onended = () => fade.disconnect();
-    source.start(began, from - clip.start, to - from);
-    const follow = () => {
-      if (this.source !== source) return;
-      const time = from + audio.currentTime - began;
-      this.playhead.hidden = time >= to;
-      this.playhead.style.left = percent(this.share(time));
-      if (time < to) requestAnimationFrame(follow);
+    source.onended = () => {
+      fade.disconnect();
+      if (this.source === source) this.stop();
     };
-    follow();
+    source.start(began, from - clip.start, to - from);
+    // The browser moves it by itself, with no layout work while the next key is awaited.
+    const at = (time) => ({ transform: `translateX(${percent(this.share(time))})` });
+    this.playhead.hidden = false;
+    this.sweep = this.playhead.animate([at(from), at(to)], { duration: 1000 * (to - from), fill: "forwards" });
   }
 }

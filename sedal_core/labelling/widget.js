@@ -255,7 +255,7 @@ class Labeller {
         else this.stage.stop();
       }
       this.showChoices();
-      this.root.dataset.token = this.token;
+      if (isNew) this.root.dataset.token = this.token;
     }
     this.showStatus();
   }
@@ -325,13 +325,13 @@ class Labeller {
     this.audit.hidden = !audit;
     if (!audit) return;
     const line = (tag, cells) => h("tr", {}, ...cells.map((text) => h(tag, {}, text)));
-    const head = line("th", ["Class", "Precision: detections that are right", "Recall: events that are found"]);
+    const head = line("th", ["Class", "Precision: detections that are right", "Recall: segments with the class that are found"]);
     this.audit.replaceChildren(
       h("table", {}, head, ...audit.rows.map((cells) => line("td", cells))),
       h(
         "div.sedal-row",
         {},
-        h("span.sedal-hint", {}, `From ${audit.answered} random segments, which are never trained on. 95% intervals, for the detector trained on ${audit.trained_on} labels.`),
+        h("span.sedal-hint", {}, `From ${audit.answered} random segments, which are never trained on. 95% intervals, for the detector of ${audit.trained_on} labels, on the audio outside them.`),
         button("Audit the latest detector", null, () => this.move({ do: "new audit" })),
       ),
     );

@@ -1,8 +1,10 @@
 """What passes between the learner and whoever listens. Times are seconds into the recording."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
+
+import numpy as np
 
 from sedal_core.data.events import Event
 
@@ -48,9 +50,17 @@ class Answer(NamedTuple):
             return False
         return not self.labels[label] or any(event.label == label for event in self.events)
 
-    def within(self, part: Span) -> "Answer":
-        """What the answer says of a part of its span."""
-        timed = {event.label for event in self.events or ()}
-        held = {event.label for event in self.events or () if part.holds(event)}
-        labels = {name: name in held if name in timed else on for name, on in self.labels.items()}
-        return Answer(part, labels, self.events)
+    def split(self, parts: Iterable[Span]) -> Iterator["Answer"]:
+        """What the answer says of each of these parts of its span. A weak label goes to them all."""
+        events = self.events or ()
+        timed = {event.label for event in events}
+        onsets, offsets = np.array([event[:2] for event in events]).reshape(-1, 2).T
+        for part in parts:
+            near = tuple(
+                events[i] for i in np.flatnonzero((onsets < part.offset) & (offsets > part.onset))
+            )
+            heard = {event.label for event in near}
+            labels = {
+                name: name in heard if name in timed else on for name, on in self.labels.items()
+            }
+            yield Answer(part, labels, self.events and near)

@@ -23,14 +23,7 @@ def pieces(answer: Answer) -> Iterator[Answer]:
         yield answer
         return
     edges = np.linspace(onset, offset, math.ceil(answer.span.duration / 2) + 1).tolist()
-    for start, stop in pairwise(edges):
-        near = tuple(
-            event for event in answer.events or () if event.onset < stop and event.offset > start
-        )
-        heard = {event.label for event in near}
-        yield Answer(
-            Span(name, start, stop), {label: label in heard for label in answer.labels}, near
-        )
+    yield from answer.split(Span(name, start, stop) for start, stop in pairwise(edges))
 
 
 class Examples:

@@ -100,10 +100,10 @@ class ActiveLearner:
         annotated = []
         for answer, indices in [(answer, self.segments.under(answer.span)) for answer in answers]:
             self.pool.available[indices] = False
-            for index in indices if answer.labels else ():
-                labels = answer.within(self.segments[index]).labels
+            parts = answer.split(self.segments[index] for index in indices)
+            for index, part in zip(indices if answer.labels else (), parts, strict=False):
                 self._labels[index] |= torch.tensor(
-                    [labels.get(name, False) for name in self.classes]
+                    [part.labels.get(c, False) for c in self.classes]
                 )
                 annotated.append(index)
         unique = torch.tensor(annotated, dtype=torch.long).unique()

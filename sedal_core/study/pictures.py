@@ -152,6 +152,7 @@ def plot_detections(
     _, ax = _panels(sound, 2)
     _by_class(ax, output.logits.sigmoid(), step, classes, "Probability p")
     ax.axhline(0.5, color="grey", ls=":")
+    ax.set_ylim(-0.05, 1.05)
     for event in found.dropna().itertuples():
         ax.axvspan(
             event.onset,

@@ -4,7 +4,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from sedal_core import partial_sequence_loss, strong_label_loss
+from sedal_core import curriculum_loss, partial_sequence_loss, strong_label_loss
 from sedal_core.kernels.pooling import segment_means
 
 
@@ -89,3 +89,24 @@ def test_no_segments_cost_nothing(device):
     logits, weights, segments, labels = random_case(0, device)
     assert partial_sequence_loss(logits, weights, segments[:0], labels[:0]).item() == 0
     assert strong_label_loss(logits, weights > 0.5, segments[:0]).item() == 0
+
+
+def test_curriculum_by_hand(device):
+    logits = torch.tensor([[[0.5, 0.75]]], device=device).logit()
+    targets, in_scene = (
+        torch.tensor([[[1, 0]]], device=device),
+        torch.tensor([[True, False]], device=device),
+    )
+    assert curriculum_loss(logits, targets, in_scene).item() == pytest.approx(
+        0.25 * math.log(2) + 0.75 * math.log(4)
+    )
+
+
+def test_curriculum_at_the_ends_and_the_middle_of_its_schedule(device):
+    logits, weights, _, labels = random_case(0, device)
+    targets, in_scene = (weights > 0.5).float(), labels[:3]
+    for alpha, trained in ((0, ~in_scene), (1, in_scene)):
+        (gradient,) = torch.autograd.grad(curriculum_loss(logits, targets, in_scene, alpha), logits)
+        assert torch.equal(gradient.any(dim=1), trained)
+    plain = F.binary_cross_entropy(logits.sigmoid(), targets, reduction="sum")
+    torch.testing.assert_close(curriculum_loss(logits, targets, in_scene, 0.5), plain / 2)

@@ -27,7 +27,7 @@ def test_unsure_answers_widen_both_ends():
     [(0.01, 3.5, 100), (0.01, 1.5, 300), (0.2, 2.5, 150), (0.3, 6, 40)],
 )
 def test_intervals_cover_the_truth(prevalence, separation, answered):
-    rng, trials = np.random.default_rng(0), 60
+    rng, trials = np.random.default_rng(0), 200
     spans = [Span("x", i, i + 1) for i in range(3000)]
     truth = rng.random((3000, 2)) < prevalence
     score = 1 / (1 + np.exp(2.3 - separation * truth - rng.normal(size=truth.shape)))
@@ -43,6 +43,10 @@ def test_intervals_cover_the_truth(prevalence, separation, answered):
         }
         results.append(list(audit.report(said, "ab")[1].values()))
     value, low, high = np.moveaxis(np.array(results), -1, 0)
-    assert ((low <= actual) & (actual <= high)).mean(axis=(0, 1)).min() >= 0.93
+    coverage = ((low <= actual) & (actual <= high)).mean(axis=(0, 1))
+    print(
+        f"precision and recall: coverage {coverage}, width {(high - low).mean(axis=(0, 1)).round(2)}"
+    )
+    assert coverage.min() >= 0.93
     assert np.nanmean(value, axis=0)[:, 0] == pytest.approx(actual[:, 0], abs=0.04)
     assert (high - low)[..., 0].mean() < 0.5  # an interval of everything would cover too

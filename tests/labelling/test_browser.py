@@ -63,7 +63,8 @@ def test_labelling_in_jupyterlab(create):
         token = widget.get_attribute("data-token")
         widget.evaluate(
             """root => {
-              const press = (repeat) => root.dispatchEvent(new KeyboardEvent("keydown", { key: "n", repeat }));
+              const press = (repeat) =>
+                root.dispatchEvent(new KeyboardEvent("keydown", { key: "n", repeat }));
               const watch = new MutationObserver(() => { watch.disconnect(); press(false); });
               watch.observe(root, { attributeFilter: ["data-token"] });
               press(false); press(false);

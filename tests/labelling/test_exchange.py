@@ -119,13 +119,19 @@ def test_a_second_complete_table_adds_its_class_and_keeps_the_others(create, tmp
         (f"{FIRST}.wav\t0\t1\tLow", "only in case"),
         (f"{FIRST}.wav\t11\t20\tlow", "ends at 12 s"),
         ("twin.wav\t0\t1\tlow", "could be"),
+        (
+            f"site 0/{FIRST}.wav\t0\t1\tlow\nsite 9/{FIRST}.wav\t0\t1\tlow",
+            "site 9.*only file of that name",
+        ),
+        (f"outside/{FIRST}.wav\t0\t1\tlow", "not among"),
     ],
 )
 def test_a_faulty_table_imports_nothing(create, wav, tmp_path, row, cause):
     for site in (0, 1):
         wav(f"audio/site {site}/twin.wav", [site / 2] * 20_000)
+    wav(f"outside/{FIRST}.wav", [0.0] * 20_000)
     project = create()
-    (tmp_path / "t.tsv").write_text(f"site 1/twin.wav\t0\t1\tnew\n{row}")
+    (tmp_path / "t.tsv").write_text(f"20260501_175955.wav\t0\t1\tnew\n{row}")
     with pytest.raises(InputError, match=cause):
         project.import_labels(tmp_path / "t.tsv")
     assert (project.store.labels(), project.classes) == ([], ["low", "high"])

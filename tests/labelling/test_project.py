@@ -1,5 +1,6 @@
 import json
 import shutil
+import sqlite3
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ import pytest
 from sedal_core import InputError, Project, evaluate, read_events
 from sedal_core.cli import main
 from sedal_core.labelling import library
+from sedal_core.labelling.audit import Audit
 
 
 @pytest.fixture
@@ -132,3 +134,35 @@ def test_a_newer_or_absent_project_is_refused_untouched(create, tmp_path):
     assert file.read_text() == text
     with pytest.raises(InputError, match="not a project"):
         Project(tmp_path / "audio")
+
+
+def test_a_refused_import_can_be_run_again_with_the_class_respelt(create, tmp_path):
+    with pytest.raises(InputError, match="only in case"):
+        create(classes=["Low"], labels=tmp_path / "truth.tsv")
+    assert create(classes=["low"], labels=tmp_path / "truth.tsv").classes == ["low"]
+
+
+def test_linked_folders_are_followed_but_not_in_circles(truth, tmp_path):
+    (tmp_path / "links").mkdir()
+    (tmp_path / "links/card").symlink_to(tmp_path / "audio")
+    (tmp_path / "audio/back").symlink_to(tmp_path / "links")
+    assert len(library.find_files([tmp_path / "links"])) == 8
+
+
+def test_a_project_in_format_1_opens_whole(tmp_path):
+    """The files in ``format1`` stand for what users have stored. Never change them."""
+    folder = shutil.copytree(Path(__file__).with_name("format1"), tmp_path / "old")
+    sqlite3.connect(folder / "labels.sqlite").executescript((folder / "labels.sql").read_text())
+    project = Project(folder)
+    assert (project.classes, project.store.numbers()["hoot"]) == (["owl", "fox"], 1)
+    assert [(a.span[1:], *a[1:], source) for a, source, *_ in project.store.labels()] == [
+        ((0, 2), {"owl": True, "fox": True}, ((0.5, 1, "owl"),), "listened"),
+        ((2, 4), {}, None, "listened"),
+        ((4, 6), {"owl": True, "fox": False}, None, "audit"),
+    ]
+    span, tags, _ = project.store.labels()[-1].answer
+    assert Audit.latest(project.store).report({span: tags}, project.classes)[1]["owl"][0] == (
+        1,
+        1,
+        1,
+    )

@@ -1,0 +1,21 @@
+BEGIN TRANSACTION;
+CREATE TABLE audits (id INTEGER PRIMARY KEY, design TEXT NOT NULL);
+INSERT INTO "audits" VALUES(1,'{"trained_on": 1, "sizes": [[[0, 0, 0, 0, 0], [1, 0, 0, 0, 0]], [[1, 0, 0, 0, 0], [0, 0, 0, 0, 0]]], "items": [[["00000000000000000000000000000000", 4, 6], 0, [0]]]}');
+CREATE TABLE classes (id INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE);
+INSERT INTO "classes" VALUES(1,'owl');
+INSERT INTO "classes" VALUES(2,'fox');
+CREATE TABLE exports (content TEXT PRIMARY KEY);
+CREATE TABLE files (
+    path TEXT PRIMARY KEY, stamp TEXT NOT NULL, content TEXT NOT NULL, duration REAL);
+CREATE TABLE former_names (name TEXT PRIMARY KEY, class INTEGER NOT NULL);
+INSERT INTO "former_names" VALUES('hoot',1);
+CREATE TABLE labels (
+    id INTEGER PRIMARY KEY, recording TEXT NOT NULL, onset REAL NOT NULL, offset REAL NOT NULL,
+    source TEXT NOT NULL, tags TEXT NOT NULL, events TEXT NOT NULL, from_file INTEGER NOT NULL,
+    undoes INTEGER, made TEXT NOT NULL DEFAULT CURRENT_TIMESTAMP);
+INSERT INTO "labels" VALUES(1,'00000000000000000000000000000000',0.0,2.0,'listened','[[1, true], [2, true]]','[[0.5, 1, 1]]',0,NULL,'2027-01-02 10:22:22');
+INSERT INTO "labels" VALUES(2,'00000000000000000000000000000000',2.0,4.0,'listened','[]','null',0,NULL,'2027-01-02 10:22:22');
+INSERT INTO "labels" VALUES(3,'00000000000000000000000000000000',4.0,6.0,'audit','[[1, true], [2, false]]','null',0,NULL,'2027-01-02 10:22:22');
+INSERT INTO "labels" VALUES(4,'00000000000000000000000000000000',0.0,2.0,'listened','[[1, false], [2, false]]','null',0,NULL,'2027-01-02 10:22:22');
+INSERT INTO "labels" VALUES(5,'00000000000000000000000000000000',0.0,2.0,'listened','[]','null',0,4,'2027-01-02 10:22:22');
+COMMIT;

@@ -26,12 +26,14 @@ WATCH = """root => {
     pressed = event.timeStamp;
     busy = Boolean(root.querySelector(".sedal-busy"));
   }, true);
-  new MutationObserver(() => requestAnimationFrame(() => setTimeout(() =>
-    answered.push([performance.now() - pressed, busy])))).observe(root, { attributeFilter: ["data-token"] });
+  new MutationObserver(() => requestAnimationFrame(() => setTimeout(() => {
+    answered.push([performance.now() - pressed, busy]);
+    console.debug("drawn");
+  }))).observe(root, { attributeFilter: ["data-token"] });
 }"""
 
 folder, rare = Path(sys.argv[1]).absolute() / "widget", Benchmark.named("rare")
-for stale in [*folder.glob("*.*"), *folder.glob("cache/*.json")]:
+for stale in [*folder.glob("[lms]*.*"), *folder.glob("cache/*.json")]:
     stale.unlink()
 audio = [rare.corpus(split).root / split for split in ("train", "test", "tune")]
 print(Project.create(folder, audio, ["a", "b", "c"], progress=True))
@@ -44,8 +46,8 @@ with notebook_page(folder) as page:
     devtools = page.context.new_cdp_session(page)
     for count in range(1, ANSWERS + 1):
         page.wait_for_timeout(355)
-        page.keyboard.press("n" if count % 5 else "123"[count % 3])
-        page.wait_for_function(f"answered.length >= {count}", polling=20)
+        with page.expect_console_message(lambda message: message.text == "drawn"):
+            page.keyboard.press("n" if count % 5 else "123"[count % 3])
         if count % (ANSWERS // 5) == 0:
             command(page, "docmanager:save")
             devtools.send("HeapProfiler.collectGarbage")

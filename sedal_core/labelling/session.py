@@ -163,6 +163,12 @@ class Session:
             self.behind = 0
             self._advance()
 
+    def upcoming(self) -> Span | None:
+        """What will probably be asked after this question."""
+        with self.lock:
+            now = self.question and self.question.span
+            return next((span for span, _ in self._unsettled() if span != now), None)
+
     def wait(self) -> None:
         """For scripts: return when the training that is under way has ended."""
         self.trainer.wait()
@@ -253,7 +259,16 @@ class Session:
         self.on_change()
 
     def _advance(self, *, may_train: bool = True) -> None:
-        """Ask about the first candidate that no label, from here or another notebook, has settled."""
+        if found := next(self._unsettled(), None):
+            source = {"audit": "audit", "detections": "detection"}.get(self.mode, "listened")
+            self._ask(found[0], source, found[1] if self.mode == "detections" else None)
+        else:
+            self.question = None
+            if may_train and (self._untrained or self.mode == "learn"):
+                self._retrain()
+
+    def _unsettled(self) -> Iterator[tuple[Span, str | None]]:
+        """The candidates that no label, from here or another notebook, has settled."""
         labels = defaultdict(list)
         for label in self.store.labels():
             labels[label.answer.span.recording].append(label)
@@ -268,14 +283,9 @@ class Session:
                 for (heard, tags, _), source, *_ in labels[span.recording]
             )
 
-        source = {"audit": "audit", "detections": "detection"}.get(self.mode, "listened")
         for span, name in self._candidates():
             if span.recording in self.recordings and not is_settled(span, name):
-                self._ask(span, source, name if self.mode == "detections" else None)
-                return
-        self.question = None
-        if may_train and (self._untrained or self.mode == "learn"):
-            self._retrain()
+                yield span, name
 
     def _candidates(self) -> Iterator[tuple[Span, str | None]]:
         """Spans in the mode's order, each with the class that it is asked for, if there is one."""

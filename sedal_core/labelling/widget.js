@@ -183,7 +183,6 @@ class Labeller {
   move(message) {
     if (this.waiting || this.token === undefined) return;
     this.waiting = true;
-    this.root.classList.add("sedal-waiting");
     this.model.send({ ...message, token: this.token });
   }
 
@@ -245,7 +244,6 @@ class Labeller {
     if ("question" in message) {
       const isNew = message.token !== this.token;
       Object.assign(this, { token: message.token, question: message.question, waiting: false });
-      this.root.classList.remove("sedal-waiting");
       if (this.question) this.stage.show(this.question, buffers);
       if (isNew) {
         this.shownAt = performance.now();

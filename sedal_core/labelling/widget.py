@@ -4,6 +4,9 @@ All goes by messages and none by widget state, so that neither the notebook nor 
 old clips. Each question has a token, and a decision that carries an older token is dropped.
 """
 
+import threading
+from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +23,7 @@ from sedal_core.labelling.session import Question, Session
 
 _HERE = Path(__file__).parent
 _COLOURS = colormaps["magma"](range(256), bytes=True).tobytes()
+_DRAWN = 0.15  # seconds after which the browser no longer needs the processor
 _NOTHING_TO_ASK = {
     "learn": "Every segment has an answer.",
     "similar": "Every segment has an answer.",
@@ -44,6 +48,7 @@ class Labeller(anywidget.AnyWidget):
         self._token, self._error, self._band, self._show_guess = 0, "", (0.0, 8000.0), False
         self._shown: Question | None = None
         self._stamps = dict(project.store.rows("SELECT path, stamp FROM files"))
+        self._make_clip = lru_cache(maxsize=4)(make_clip)
         self.session.on_change = self._news
         self.on_msg(lambda _, message, __: self.handle(message))
 
@@ -98,7 +103,7 @@ class Labeller(anywidget.AnyWidget):
             try:
                 if self._stamps.get(str(path)) != stamp(path) and file_digest(path) != content:
                     raise InputError(f"{path} has changed since the project was opened.")
-                return make_clip(path, question.span, *self._band)
+                return self._make_clip(path, question.span, *self._band)
             except (InputError, OSError) as error:
                 self._error = f"Skipped: {error}"
                 self.session.skip_recording()
@@ -126,6 +131,13 @@ class Labeller(anywidget.AnyWidget):
         }
         buffers = [clip.sound.tobytes(), clip.picture.tobytes(), _COLOURS]
         self.send({"token": self._token, "question": content, "status": self._status()}, buffers)
+        threading.Timer(_DRAWN, self._look_ahead).start()
+
+    def _look_ahead(self) -> None:
+        """Make the next clip while this one is heard. Any fault shows when its turn comes."""
+        with suppress(InputError, OSError, KeyError):
+            if span := self.session.upcoming():
+                self._make_clip(self.session.recordings[span.recording].path, span, *self._band)
 
     def _status(self) -> dict[str, Any]:
         session, trainer = self.session, self.session.trainer

@@ -159,8 +159,12 @@ class Project:
             _save(changed, self.folder)
         self.settings = changed
         if settings.keys() & {"audio", "encoder", "frame_step"}:
-            for name in ("cache", "recordings"):
-                vars(self).pop(name, None)
+            vars(self).pop("cache", None)
+            self.rescan()
+
+    def rescan(self) -> None:
+        """Look for new and changed audio when it is next needed."""
+        vars(self).pop("recordings", None)
 
     @property
     def classes(self) -> list[str]:
@@ -247,7 +251,7 @@ class Project:
             Label(Answer(Span(clip.content, 0, clip.duration), {name: True}), "example")
             for clip in found
         )
-        vars(self).pop("recordings", None)
+        self.rescan()
 
     def import_labels(
         self,

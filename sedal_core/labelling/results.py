@@ -69,6 +69,7 @@ class Results(widgets.VBox):
     def _run(self, work: Callable[[Project], None]) -> None:
         project = copy.copy(self.project)
         project.notify, project.progress = self._say, False
+        project.rescan()
         try:
             work(project)
         except Exception as error:  # it would show nowhere else

@@ -36,7 +36,8 @@ class Stage {
   show(clip, [sound, picture, colours]) {
     const copy = (view) => view.buffer.slice(view.byteOffset, view.byteOffset + view.byteLength);
     this.clip = clip;
-    this.sound = Float32Array.from(new Int16Array(copy(sound)), (sample) => sample / 32768);
+    this.sound = new Float32Array(new Int16Array(copy(sound)));
+    for (let i = 0; i < this.sound.length; i++) this.sound[i] /= 32768;
     this.picture = new Uint8Array(copy(picture));
     this.colours = new Uint32Array(copy(colours));
     this.paint();

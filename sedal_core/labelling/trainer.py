@@ -81,9 +81,12 @@ class Trainer:
         self._on_change()
 
     def _round(self) -> None:
-        learner = self._learner = self._learner or self.project.learner()
-        self.foreground = self.foreground or Foreground(learner.segments, learner.means)
-        model = self.project.model()
+        model, learner = self.project.model(), self._learner
+        # Another process may have brought labels of recordings that this pool lacks.
+        labelled = {answer.span.recording for answer in model.answers}
+        if learner is None or labelled - {r.name for r in learner.segments.recordings}:
+            learner = self._learner = self.project.learner()
+            self.foreground = Foreground(learner.segments, learner.means)
         if self.queue is None or not model.learnable:
             model.teach(learner)
             self._propose(learner, with_model=False)

@@ -219,3 +219,11 @@ def test_a_recording_replaced_meanwhile_is_not_played(widget, wav):
     widget.handle({"do": "show"})
     assert "has changed" in widget.sent[-1]["status"]["error"]
     assert widget.session.question.span.recording != span.recording
+
+
+def test_examples_added_from_elsewhere_are_trained_on(session, heard, wav):
+    Project(session.project.folder).add_examples(
+        "low", wav("clip.wav", np.sin(np.arange(20_000) * 0.2) / 5)
+    )
+    label_some(session, heard, 20)
+    assert session.trainer.state == "Trained on 21 labels"

@@ -13,7 +13,7 @@ import pandas as pd
 
 from sedal_core.data.events import events_by_file
 from sedal_core.errors import InputError
-from sedal_core.labelling.library import Recording
+from sedal_core.labelling.recordings import Recording
 
 # Year first only: with the day or month first, a name such as 01-02-2024 is ambiguous.
 _STAMP = re.compile(

@@ -12,7 +12,7 @@ import pandas as pd
 
 from sedal_core.data.events import Event, read_events
 from sedal_core.errors import InputError
-from sedal_core.labelling.library import Notify, Recording, find_files
+from sedal_core.labelling.recordings import Notify, Recording, find_files
 from sedal_core.labelling.store import SOURCES, Label, Store
 from sedal_core.learning.answers import Answer, Span
 

@@ -12,7 +12,7 @@ from sedal_core.data.cache import Embedded, EmbeddingCache
 from sedal_core.data.files import digest, written_whole
 from sedal_core.errors import InputError
 from sedal_core.kernels.device import pick_device
-from sedal_core.labelling.library import Notify
+from sedal_core.labelling.recordings import Notify
 from sedal_core.labelling.store import Store
 from sedal_core.learning.answers import Answer
 from sedal_core.learning.inference import (

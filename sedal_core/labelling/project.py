@@ -15,8 +15,8 @@ from sedal_core.data.cache import Embedded, EmbeddingCache
 from sedal_core.data.files import file_digest, written_whole
 from sedal_core.errors import InputError
 from sedal_core.labelling import clock, exporting, importing
-from sedal_core.labelling.library import Notify, Recording, find_files, load_recordings
 from sedal_core.labelling.model import ModelFile
+from sedal_core.labelling.recordings import Notify, Recording, find_files, load_recordings
 from sedal_core.labelling.store import Label, Store, check_class_names
 from sedal_core.learning.answers import Answer, Span
 from sedal_core.learning.learner import ActiveLearner

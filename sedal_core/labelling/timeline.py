@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from sedal_core.data.events import events_by_file
 from sedal_core.labelling.clock import start_time
-from sedal_core.labelling.library import Recording
+from sedal_core.labelling.recordings import Recording
 
 
 def plot_timeline(

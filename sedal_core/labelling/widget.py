@@ -17,8 +17,8 @@ from sedal_core.data.events import Event
 from sedal_core.data.files import file_digest
 from sedal_core.errors import InputError
 from sedal_core.labelling.clip import Clip, make_clip
-from sedal_core.labelling.library import stamp
 from sedal_core.labelling.project import Project
+from sedal_core.labelling.recordings import stamp
 from sedal_core.labelling.session import Question, Session
 
 _HERE = Path(__file__).parent

@@ -5,7 +5,7 @@ import pytest
 
 from sedal_core.data.events import event_table
 from sedal_core.labelling.clock import daily_table, start_time
-from sedal_core.labelling.library import Recording
+from sedal_core.labelling.recordings import Recording
 
 
 @pytest.mark.parametrize(

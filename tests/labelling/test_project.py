@@ -9,7 +9,7 @@ import pytest
 
 from sedal_core import InputError, Project, evaluate, read_events
 from sedal_core.cli import main
-from sedal_core.labelling import library
+from sedal_core.labelling import recordings
 from sedal_core.labelling.audit import Audit
 
 
@@ -117,7 +117,7 @@ def test_examples_alone_detect_nothing(create, tmp_path):
 
 
 def test_the_cost_of_a_long_embedding_comes_first(create, notices, monkeypatch):
-    monkeypatch.setattr(library, "_LONG", 60)
+    monkeypatch.setattr(recordings, "_LONG", 60)
     create()
     assert "Embedding 8 files" in notices[0]
     usage = shutil.disk_usage(".")._replace(free=1000)
@@ -146,7 +146,7 @@ def test_linked_folders_are_followed_but_not_in_circles(truth, tmp_path):
     (tmp_path / "links").mkdir()
     (tmp_path / "links/card").symlink_to(tmp_path / "audio")
     (tmp_path / "audio/back").symlink_to(tmp_path / "links")
-    assert len(library.find_files([tmp_path / "links"])) == 8
+    assert len(recordings.find_files([tmp_path / "links"])) == 8
 
 
 def test_a_project_in_format_1_opens_whole(tmp_path):

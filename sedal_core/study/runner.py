@@ -62,8 +62,8 @@ def _failure(notebook: Path, result: Path, cause: str) -> str:
     cells = [
         c for c in nbformat.read(result, 4).cells if not added & set(c.metadata.get("tags", ()))
     ]
-    states = [cell.metadata.get("papermill", {}).get("status") for cell in cells]
-    index = next((i for i, state in enumerate(states) if state != "completed"), len(cells) - 1)
+    started = [i for i, c in enumerate(cells) if c.metadata.get("papermill", {}).get("start_time")]
+    index = max(started, default=0)
     opening = cells[index].source.partition("\n")[0][:60]
     return f"{notebook.name} failed in cell {index + 1} ({opening}): {' '.join(cause.split())}"
 

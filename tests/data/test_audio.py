@@ -94,3 +94,11 @@ def test_tape_gives_overlapping_slices():
         [2, 3, 4, 5],
         [17, 18, 19],
     ]
+
+
+def test_a_tag_that_is_not_utf8_is_no_obstacle(tmp_path):
+    with soundfile.SoundFile(path := tmp_path / "a.wav", "w", 16_000, 1) as file:
+        file.comment = "at 20xC"
+        file.write(np.zeros(800))
+    path.write_bytes(path.read_bytes().replace(b"20xC", "20°C".encode("latin-1")))
+    assert len(read_audio(path, 16_000)) == 800

@@ -23,18 +23,20 @@ class Scaling(NamedTuple):
 
     @classmethod
     def fit(cls, frames: Tensor, components: int | None) -> "Scaling":
-        """Standardise ``(T, D)`` unlabelled frames, and keep their first principal ``components``."""
+        """Centre and scale ``(T, D)`` unlabelled frames, and keep at most ``components`` dimensions."""
         frames = frames.cpu().double()
         spread, mean = torch.std_mean(frames, dim=0, correction=0)
         # The floor keeps a dimension that never varied from being blown up later.
         spread = spread.clamp(min=max(1e-3, 0.05 * float(spread.mean())))
-        matrix = torch.diag(1 / spread)
-        if components is not None and components < len(mean):
+        if components is None or components >= len(mean):
+            # One scale for all, or the bands that hold only noise would be as loud as the rest.
+            matrix = torch.eye(len(mean)) / spread.mean()
+        else:
             standard = (frames - mean) / spread
             variance, axes = torch.linalg.eigh(standard.T @ standard / len(frames))
             # Half-way to white, so that rare sounds are not drowned by the main backgrounds.
-            spread = variance[-components:].clamp(min=1e-2).sqrt()
-            matrix = matrix @ axes[:, -components:] / (spread * spread.mean()).sqrt()
+            kept = variance[-components:].clamp(min=1e-2).sqrt()
+            matrix = torch.diag(1 / spread) @ axes[:, -components:] / (kept * kept.mean()).sqrt()
         return cls(mean.float(), _INPUT_LEVEL * matrix.float())
 
 

@@ -37,8 +37,9 @@ class Session:
     thread when there is news.
     """
 
-    def __init__(self, project: Project, on_change: Callable[[], None] = lambda: None) -> None:
-        self.project, self.store, self.on_change = project, project.store, on_change
+    def __init__(self, project: Project) -> None:
+        self.project, self.store = project, project.store
+        self.on_change: Callable[[], None] = lambda: None
         self.recordings = {
             recording.content: recording for recording in reversed(project.recordings)
         }

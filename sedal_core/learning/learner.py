@@ -68,7 +68,6 @@ class ActiveLearner:
         self.classes = list(classes)
         self.answers: list[Answer] = []
         self.pool = SegmentPool(self.means)
-        self.validation_losses: list[float] = []
         self._labels = torch.zeros(len(self.segments), len(classes), dtype=torch.bool)
         self._detector: Detector | None = None
         self._outputs: list[FrameOutput] | None = None
@@ -121,7 +120,7 @@ class ActiveLearner:
             )
             detector.initialise(torch.Generator().manual_seed(seed_for(self.seed, "weights")))
             with one_thread(recipe.hidden <= SMALL):
-                self.validation_losses = train(
+                train(
                     detector.to(self.device),
                     self.answers,
                     self._heard,

@@ -85,15 +85,15 @@ def train(
     recipe: Recipe,
     context: float,
     seed: int,
-) -> list[float]:
-    """Train the detector in place, and return the validation loss at each check."""
+) -> None:
+    """Train the detector in place."""
     parts = [piece for answer in answers if answer.labels for piece in pieces(answer)]
     training, validation = (
         Examples(side, recordings, classes, detector, context) if side else None
         for side in split_answers(parts, recipe.validation, seed)
     )
     if training is None:
-        return []
+        return
     generator = torch.Generator().manual_seed(seed_for(seed, "batches", len(parts)))
     optimiser = torch.optim.Adam(detector.parameters(), recipe.learning_rate, fused=True)
     steps = max(recipe.least_steps, math.ceil(recipe.epochs * len(training) / recipe.minibatch))
@@ -118,4 +118,3 @@ def train(
                 best = copy.deepcopy(detector.state_dict())
     if best is not None:
         detector.load_state_dict(best)
-    return history

@@ -9,6 +9,7 @@ import math
 import struct
 import zlib
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -21,7 +22,10 @@ from sedal_core.data.audio import Channel, Tape, stream_audio
 from sedal_core.data.files import cache_home, digest, file_digest, written_whole
 from sedal_core.encoder import Encoder
 from sedal_core.errors import InputError
+from sedal_core.workers import scheduler, spread
 
+_SHARE = 2**25  # bytes of audio that a worker is given at a time
+_LEAST_SHARES = 16  # fewer would not repay the seconds that a worker takes to start
 _TRAILER = struct.Struct("<dII")  # seconds of audio, D, and a CRC-32 of the frames and of those two
 
 
@@ -73,7 +77,7 @@ class EmbeddingCache:
         self, encoder: Encoder, folder: Path | None = None, *, channel: Channel = "first"
     ) -> None:
         self.encoder, self.channel = encoder, channel
-        self.folder = cache_home() / "embeddings" if folder is None else Path(folder)
+        self.folder = cache_home() / "embeddings" if folder is None else Path(folder).absolute()
 
     def entry(self, content: str, starts: Sequence[int] = (0,)) -> Path:
         """Where the frames of the audio with this content digest are, or will be, stored."""
@@ -89,9 +93,7 @@ class EmbeddingCache:
 
     def embed(self, path: Path, name: str | None = None, content: str | None = None) -> Embedded:
         """One recording. ``content`` is its ``file_digest``, for callers that already know it."""
-        if content is None and not path.is_file():
-            raise InputError(f"The recording {path} does not exist.")
-        frames_of = partial(self._frames, path, content or file_digest(path))
+        frames_of = partial(self._frames, path, content or _content(path))
         frames, duration = frames_of((0,))
         step = self.encoder.frame_step
         return Embedded(
@@ -99,11 +101,40 @@ class EmbeddingCache:
         )
 
     def embed_all(
-        self, root: Path, names: Sequence[str], *, progress: bool = False
+        self,
+        root: Path,
+        names: Sequence[str],
+        contents: Sequence[str] | None = None,
+        *,
+        progress: bool = False,
     ) -> list[Embedded]:
-        """The recordings with these names under ``root``."""
-        with tqdm(names, "Embedding", unit="file", disable=not progress) as bar:
-            return [self.embed(root / name, name) for name in bar]
+        """The recordings with these names under ``root``, and with these digests if known."""
+        contents = contents or [_content(root / name) for name in names]
+        files = list(zip(names, contents, strict=True))
+        new = [root / name for name, content in files if not self.entry(content).exists()]
+        self.fill(new, progress=progress)
+        with tqdm(files, "Embedding", unit="file", disable=not (progress and new)) as bar:
+            return [self.embed(root / name, name, content) for name, content in bar]
+
+    def fill(self, paths: Sequence[Path], *, progress: bool = False) -> None:
+        """Have workers embed these files, if that is worth starting them. Bad ones are passed over."""
+        shares: list[list[Path]] = []
+        room = 0
+        for path in filter(Path.is_file, paths):
+            if room <= 0:
+                shares, room = [*shares, []], _SHARE
+            shares[-1].append(path.absolute())
+            room -= path.stat().st_size
+        if scheduler() or len(shares) >= _LEAST_SHARES:
+            spread(self._fill, shares, "Embedding on workers", progress=progress)
+
+    def _fill(self, paths: Sequence[Path]) -> None:
+        for path in paths:
+            with suppress(InputError):  # the caller meets it again, and says so
+                before, content = path.stat().st_mtime_ns, _content(path)
+                self.embed(path, content=content)
+                if path.stat().st_mtime_ns != before:  # the frames are of other content
+                    self.entry(content).unlink()
 
     def _frames(self, path: Path, content: str, starts: Sequence[int]) -> tuple[Tensor, float]:
         entry = self.entry(content, starts)
@@ -130,6 +161,12 @@ class EmbeddingCache:
             if not width:
                 raise InputError(f"{path} cannot be read as audio: it holds no samples.")
             file.write(_trailer(tape.length / self.encoder.sample_rate, width, checksum))
+
+
+def _content(path: Path) -> str:
+    if not path.is_file():
+        raise InputError(f"The recording {path} does not exist.")
+    return file_digest(path)
 
 
 def _trailer(duration: float, width: int, checksum: int) -> bytes:

@@ -1,12 +1,18 @@
 """Recordings with their true events: what every data set becomes."""
 
+import re
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import pandas as pd
 
-from sedal_core.data.events import read_events
+from sedal_core.data.cache import Embedded, EmbeddingCache
+from sedal_core.data.events import events_by_file, read_events
+from sedal_core.data.files import file_digest
 from sedal_core.errors import InputError
+
+_TUT_EXCERPT = re.compile(r"(\b[a-z]\d{3})_\d+_\d+\.wav$")  # recording, start, end
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,17 +25,22 @@ class Corpus:
     @classmethod
     def from_table(cls, path: Path | str) -> "Corpus":
         """Read a table, and check that its recordings exist."""
-        corpus = cls(Path(path).parent, read_events(path))
-        if "heard_onset" in corpus.events:
+        return cls.checked(Path(path).parent, read_events(path), str(path))
+
+    @classmethod
+    def checked(cls, root: Path, events: pd.DataFrame, source: str) -> "Corpus":
+        """A corpus whose recordings exist. ``source`` names the table in messages."""
+        corpus = cls(root.absolute(), events)
+        if "heard_onset" in events:
             raise InputError(
-                f"{path} holds a project's labels, which cover only the parts that were heard."
+                f"{source} holds a project's labels, which cover only the parts that were heard."
             )
         if not corpus.files:
-            raise InputError(f"The table {path} lists no recording.")
+            raise InputError(f"The table {source} lists no recording.")
         for name in corpus.files:
-            if not (corpus.root / name).is_file():
+            if not (root / name).is_file():
                 raise InputError(
-                    f"The recording {corpus.root / name}, listed in {path}, does not exist."
+                    f"The recording {root / name}, listed in {source}, does not exist."
                 )
         return corpus
 
@@ -40,3 +51,49 @@ class Corpus:
     @property
     def classes(self) -> list[str]:
         return sorted(self.events["event_label"].dropna().unique())
+
+    @cached_property
+    def contents(self) -> list[str]:
+        """The digest of each of ``files``."""
+        return [file_digest(self.root / name) for name in self.files]
+
+    def scenes(self) -> dict[str, str]:
+        """The acoustic scene of each of ``files``."""
+        if "scene_label" not in self.events:
+            raise InputError(
+                "The event table has no scene_label column, which must name each recording's"
+                " acoustic scene."
+            )
+        by_file = self.events.groupby("filename", sort=False)["scene_label"]
+        for name, count in by_file.nunique().items():
+            if count != 1:
+                raise InputError(f"{name} needs one scene_label, but the table gives it {count}.")
+        return by_file.first().to_dict()
+
+    def part(self, split: str) -> "Corpus":
+        """``validation`` is every fifth recording of each scene, ``tune`` the rest, any other all.
+
+        Excerpts that the TUT sets cut from one recording stay on one side.
+        """
+        if split not in ("tune", "validation"):
+            return self
+        names = self.events["filename"]
+        scene = names.map(self.scenes() if "scene_label" in self.events else lambda _: "")
+        origin = names.str.replace(_TUT_EXCERPT, r"\1", regex=True)
+        held = origin.groupby(scene).rank(method="dense") % 5 == 2
+        if not held.any():
+            raise InputError(
+                "There are too few training recordings to hold any out for validation."
+            )
+        return Corpus(self.root, self.events[held == (split == "validation")])
+
+    def embed(self, cache: EmbeddingCache, *, progress: bool = False) -> list[Embedded]:
+        """The frames of each of ``files``, whose events must start within them."""
+        recordings = cache.embed_all(self.root, self.files, self.contents, progress=progress)
+        for recording, events in zip(recordings, events_by_file(self.events).values(), strict=True):
+            if late := [event.onset for event in events if event.onset > recording.duration]:
+                raise InputError(
+                    f"An event of {recording.name} starts at {late[0]:g} s,"
+                    f" but the recording ends at {recording.duration:g} s."
+                )
+        return recordings

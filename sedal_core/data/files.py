@@ -16,7 +16,7 @@ def data_home() -> Path:
 
 def cache_home() -> Path:
     """The folder of what can be computed again: ``SEDAL_CACHE``, or ``~/.cache/sedal``."""
-    return Path(os.environ.get("SEDAL_CACHE", "~/.cache/sedal")).expanduser()
+    return Path(os.environ.get("SEDAL_CACHE", "~/.cache/sedal")).expanduser().absolute()
 
 
 def file_digest(path: Path) -> str:

@@ -1,5 +1,6 @@
 """Choose where, and in what precision, to compute."""
 
+import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -26,6 +27,13 @@ def pick_device(device: torch.device | str | None = None) -> torch.device:
             f"There is no device {device} here: choose from {', '.join(map(str, present))}."
         )
     return present[0] if device is None else torch.device(device)
+
+
+def describe_device() -> str:
+    """The name of the hardware that ``pick_device`` gives."""
+    if pick_device().type == "cuda":
+        return torch.cuda.get_device_name()
+    return f"{pick_device().type} ({platform.machine()}, {torch.backends.cpu.get_cpu_capability()})"
 
 
 def encoder_dtype(device: torch.device) -> torch.dtype:

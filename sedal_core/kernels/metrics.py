@@ -32,6 +32,20 @@ class Counts(NamedTuple):
         total = int(doubled + self.false_alarms.sum() + self.misses.sum())
         return int(doubled) / total if total else torch.nan
 
+    @property
+    def class_f_scores(self) -> Tensor:
+        """``(C,)``. A class that is never detected scores 0, and one with no reference NaN."""
+        hits, references = self.hits.cpu().double(), (self.hits + self.misses).cpu()
+        scores = 2 * hits / (hits + self.false_alarms.cpu() + references)
+        return scores.where(references > 0, torch.nan)
+
+    @property
+    def class_error_rates(self) -> Tensor:
+        """``(C,)`` misses and false alarms over the reference count. NaN with no reference."""
+        references = (self.hits + self.misses).cpu()
+        rates = (self.false_alarms + self.misses).cpu().double() / references
+        return rates.where(references > 0, torch.nan)
+
 
 def segment_counts(reference: Tensor, estimate: Tensor) -> Counts:
     """Compare two rolls of shape ``(..., T, C)``, summing over every axis but the last."""

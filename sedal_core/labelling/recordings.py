@@ -128,5 +128,6 @@ def load_recordings(
         cache.encoder(torch.zeros(1, cache.encoder.sample_rate))
     if sum(claimed.values()) >= _LONG:
         _announce(cache, sum(claimed.values()), len(claimed), notify)
+    cache.fill(list(claimed), progress=progress)
     each(tqdm(claimed, "Embedding", unit="file", disable=not (progress and claimed)), embed)
     return [ready[path] for path in paths if path in ready]

@@ -1,5 +1,7 @@
 """Score one event table against another, on sed_eval's grid and with its rounding."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 import torch
@@ -35,3 +37,46 @@ def evaluate(reference: pd.DataFrame, estimate: pd.DataFrame, *, resolution: flo
     return segment_counts(
         *(events_to_roll(part, int(lengths.sum()), len(classes)) for part in parts)
     )
+
+
+def classes_of(*tables: pd.DataFrame) -> list[str]:
+    """The classes of these tables, in the order of ``evaluate``'s counts."""
+    return sorted({label for table in tables for label in table["event_label"].dropna()})
+
+
+def figures_of(counts: Counts, classes: Sequence[str]) -> dict[str, float]:
+    """Micro, macro and class-wise figures. The last two take the classes that have a reference."""
+    by_class = {"error_rate": counts.class_error_rates, "f_score": counts.class_f_scores}
+    return {
+        "error_rate": counts.error_rate,
+        "f_score": counts.f_score,
+        **{f"macro_{kind}": float(values.nanmean()) for kind, values in by_class.items()},
+        **{
+            f"{kind}:{name}": float(value)
+            for kind, values in by_class.items()
+            for name, value in zip(classes, values, strict=True)
+            if not value.isnan()
+        },
+    }
+
+
+def event_f_score(reference: pd.DataFrame, estimate: pd.DataFrame, *, collar: float = 0.5) -> float:
+    """Micro F over whole events, as TUT Rare Sound Events 2017 was scored.
+
+    A detection is right if an event of its class starts within ``collar`` seconds of it. Each event
+    is matched once at most. It is NaN when neither table holds an event.
+    """
+    true, found = (
+        table[COLUMNS].dropna().groupby(["filename", "event_label"])["onset"].agg(sorted).to_dict()
+        for table in (reference, estimate)
+    )
+    hits = 0
+    for key in true.keys() & found.keys():
+        # On a line, pairing the earliest with the earliest that fits gives the most pairs.
+        i = j = 0
+        while i < len(true[key]) and j < len(found[key]):
+            lead = true[key][i] - found[key][j]
+            hits += abs(lead) <= collar
+            i, j = i + (lead <= collar), j + (lead >= -collar)
+    total = sum(map(len, [*true.values(), *found.values()]))
+    return 2 * hits / total if total else np.nan

@@ -14,7 +14,7 @@ from sedal_core.data.corpus import Corpus
 from sedal_core.data.events import Event, events_by_file
 from sedal_core.errors import InputError
 from sedal_core.learning.answers import Answer, Span
-from sedal_core.learning.evaluation import evaluate
+from sedal_core.learning.evaluation import classes_of, evaluate, event_f_score, figures_of
 from sedal_core.learning.learner import ActiveLearner
 from sedal_core.learning.samplers import at_random
 from sedal_core.learning.systems import System
@@ -42,6 +42,21 @@ class SimulatedAnnotator:
             span, {name: any(e.label == name for e in heard) for name in self._classes}, heard
         )
 
+    def coverage(self, learner: ActiveLearner) -> dict[str, int]:
+        """How much of the pool's events the learner has been told of, and how much is left."""
+        segments, available = learner.segments, learner.pool.available.tolist()
+        holders = [
+            [i for i in segments.touching(Span(name, *event[:2])) if segments[i].holds(event)]
+            for name, events in self._events.items()
+            for event in events
+        ]
+        return {
+            "events_found": sum(not all(available[i] for i in own) for own in holders),
+            "events_in_pool": len(holders),
+            "segments_left": sum(available),
+            "segments_left_with_event": len({i for own in holders for i in own if available[i]}),
+        }
+
 
 @dataclass(frozen=True, eq=False)
 class Task:
@@ -60,23 +75,12 @@ class Task:
             raise InputError("The training table holds no event, so there is no class to learn.")
         if not test.classes:
             raise InputError("The test table holds no event, so no error rate can be measured.")
-        sides = []
-        for corpus in (train, test):
-            recordings = cache.embed_all(corpus.root, corpus.files, progress=progress)
-            for recording, events in zip(
-                recordings, events_by_file(corpus.events).values(), strict=True
-            ):
-                if late := [event.onset for event in events if event.onset > recording.duration]:
-                    raise InputError(
-                        f"An event of {recording.name} starts at {late[0]:g} s,"
-                        f" but the recording ends at {recording.duration:g} s."
-                    )
-            sides.append(recordings)
-        return cls(sides[0], train.events, sides[1], test.events)
+        pool, unheard = (corpus.embed(cache, progress=progress) for corpus in (train, test))
+        return cls(pool, train.events, unheard, test.events)
 
     @property
     def classes(self) -> list[str]:
-        return sorted(self.pool_events["event_label"].dropna().unique())
+        return classes_of(self.pool_events)
 
 
 class Point(NamedTuple):
@@ -154,10 +158,9 @@ def simulate(
                 "budget_percent": end,
                 "spent_percent": round(100 * spent / learner.duration, 6),
                 "answers": len(learner.answers),
-                "answers_with_event": sum(
-                    any(answer.labels.values()) for answer in learner.answers
-                ),
-                "error_rate": counts.error_rate,
-                "f_score": counts.f_score,
+                "answers_with_event": sum(any(a.labels.values()) for a in learner.answers),
+                **annotator.coverage(learner),
+                "event_f_score": event_f_score(task.test_events, detections),
+                **figures_of(counts, classes_of(task.test_events, detections)),
             }
             yield Point(figures, detections, learner)

@@ -1,6 +1,9 @@
 """A system is data. These are the paper's Table II, farthest-first alone, and our default."""
 
+import pkgutil
+import sys
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Literal
 
 from sedal_core.errors import InputError
@@ -46,9 +49,29 @@ SYSTEMS = {
 
 
 def get_system(system: System | str) -> System:
-    """A system by its name, or the one given."""
+    """A system by its name, by ``module:name`` for a user's system or sampler, or the one given."""
     if isinstance(system, System):
         return system
+    if ":" in system:
+        return _imported(system)
     if system not in SYSTEMS:
-        raise InputError(f"There is no system {system}: choose from {', '.join(SYSTEMS)}.")
+        raise InputError(
+            f"There is no system {system}: choose from {', '.join(SYSTEMS)}, or give module:name."
+        )
     return SYSTEMS[system]
+
+
+def _imported(address: str) -> System:
+    # A command, unlike a script, does not look for modules in the working folder.
+    if str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))
+    try:
+        found = pkgutil.resolve_name(address)
+    except (ImportError, AttributeError, ValueError, SyntaxError) as error:
+        raise InputError(f"The system {address} cannot be loaded: {error}.") from error
+    if isinstance(found, System):
+        # One made by changing ours may still have our name, and would be mixed up with it.
+        return replace(found, name=address) if found.name in SYSTEMS else found
+    if not callable(found):
+        raise InputError(f"{address} is neither a System nor a sampler.")
+    return System(address, sampler=found)

@@ -25,17 +25,18 @@ class LogMelEncoder(Encoder):
     margin = 0.2
 
     def __init__(
-        self, *, frame_step: float = 0.1, device: torch.device | str | None = None
+        self, *, bands: int = 128, frame_step: float = 0.1, device: torch.device | str | None = None
     ) -> None:
-        self.frame_step, self.device = frame_step, pick_device(device)
+        self.bands, self.frame_step, self._device = bands, frame_step, device
 
     @property
     def key(self) -> str:
-        return "log-mel"
+        return "log-mel" if self.bands == 128 else f"log-mel {self.bands}"
 
     def __call__(self, waveform: Tensor) -> Tensor:
         # A floor that followed the peak would write the loudest event into every empty band.
-        mel = log_mel(waveform.to(self.device), self.sample_rate, top_db=torch.inf)
+        waveform = waveform.to(pick_device(self._device))
+        mel = log_mel(waveform, self.sample_rate, self.bands, top_db=torch.inf)
         return pool_frames(mel, round(self.frame_step / _HOP))
 
 
@@ -52,9 +53,9 @@ class GatedCNNEncoder(Encoder):
         frame_step: float = 0.1,
         device: torch.device | str | None = None,
     ) -> None:
-        self.frame_step, self.device = frame_step, pick_device(device)
-        self.dtype = encoder_dtype(self.device)
-        self.network = GatedCNN.from_checkpoint(checkpoint).to(self.device)
+        self.frame_step, self._device = frame_step, device
+        self.dtype = encoder_dtype(pick_device(device))
+        self.network = GatedCNN.from_checkpoint(checkpoint)
         self._weights = hashlib.sha256(Path(checkpoint).read_bytes()).hexdigest()
 
     @property
@@ -63,9 +64,10 @@ class GatedCNNEncoder(Encoder):
 
     @torch.no_grad()
     def __call__(self, waveform: Tensor) -> Tensor:
-        mel = log_mel(waveform.to(self.device), self.sample_rate)
-        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.dtype == torch.bfloat16):
-            frames = self.network(mel)
+        device = pick_device(self._device)
+        mel = log_mel(waveform.to(device), self.sample_rate)
+        with torch.autocast(device.type, torch.bfloat16, enabled=self.dtype == torch.bfloat16):
+            frames = self.network.to(device)(mel)
         return pool_frames(frames.float(), round(self.frame_step / _HOP))
 
 
@@ -95,5 +97,6 @@ def load_encoder(
 ) -> Encoder:
     """``whisper``, ``whisper:HUB_NAME_OR_FOLDER``, ``gated-cnn:CHECKPOINT`` or ``log-mel``."""
     check_encoder(name, frame_step)
+    pick_device(device)
     kind, *source = name.split(":", 1)
     return _KINDS[kind](*source, frame_step=frame_step, device=device)

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +26,7 @@ def _locate(model: str) -> Path:
     if Path(model).is_dir():
         if missing := [name for name in _FILES if not Path(model, name).is_file()]:
             raise InputError(f"The folder {model} is not a Whisper model: it has no {missing[0]}.")
-        return Path(model)
+        return Path(model).absolute()
     try:
         # A model already here is used as it is: no wait for the network, no change of weights.
         found = [
@@ -38,6 +38,21 @@ def _locate(model: str) -> Path:
             " folder that holds it as whisper:FOLDER, or use the encoder log-mel, which needs no network."
         ) from error
     return Path(str(found[0])).parent
+
+
+@lru_cache(maxsize=2)
+def _load(folder: Path, key: str, device: torch.device, dtype: torch.dtype) -> Any:
+    """Loaded on first use, so that a run whose audio is all cached never pays for it.
+
+    Kept apart from the encoder, which is then small enough to send to a worker. ``key`` tells
+    changed weights apart.
+    """
+    from transformers import WhisperModel
+    from transformers.utils import logging
+
+    logging.disable_progress_bar()
+    network = WhisperModel.from_pretrained(folder, use_safetensors=True).get_encoder()
+    return network.to(device, dtype).eval()
 
 
 class WhisperEncoder(Encoder):
@@ -63,8 +78,7 @@ class WhisperEncoder(Encoder):
     ) -> None:
         self.folder, self.layers = _locate(model), sorted(layers)
         self.frame_step, self.block = frame_step, block
-        self.device = pick_device(device)
-        self.dtype = encoder_dtype(self.device)
+        self._device, self.dtype = device, encoder_dtype(pick_device(device))
 
     @cached_property
     def key(self) -> str:
@@ -72,25 +86,16 @@ class WhisperEncoder(Encoder):
             weights = hashlib.file_digest(file, "sha256").hexdigest()
         return f"whisper {weights} {self.layers} {self.dtype}"
 
-    @cached_property
-    def _network(self) -> Any:
-        """Loaded on first use, so that a run whose audio is all cached never pays for it."""
-        from transformers import WhisperModel
-        from transformers.utils import logging
-
-        logging.disable_progress_bar()
-        network = WhisperModel.from_pretrained(self.folder, use_safetensors=True).get_encoder()
+    @torch.no_grad()
+    def hidden_states(self, waveform: Tensor) -> list[Tensor]:
+        """``(B, samples) ->`` one ``(B, T, D)`` for each of ``layers``, at 20 ms and normalised."""
+        device = pick_device(self._device)
+        network = _load(self.folder, self.key, device, self.dtype)
         if not 1 <= self.layers[0] <= self.layers[-1] <= len(network.layers):
             raise InputError(
                 f"This Whisper has layers 1 to {len(network.layers)}, not {self.layers}."
             )
-        return network.to(self.device, self.dtype).eval()
-
-    @torch.no_grad()
-    def hidden_states(self, waveform: Tensor) -> list[Tensor]:
-        """``(B, samples) ->`` one ``(B, T, D)`` for each of ``layers``, at 20 ms and normalised."""
-        network = self._network
-        waveform = F.pad(waveform.to(self.device), (0, -waveform.shape[-1] % 320))
+        waveform = F.pad(waveform.to(device), (0, -waveform.shape[-1] % 320))
         bands = network.config.num_mel_bins
         mel = log_mel(waveform, self.sample_rate, bands, frame=0.025, hop=0.01, pad_mode="reflect")
         state = (mel[:, :-1].mT / 40 + 1).to(self.dtype)

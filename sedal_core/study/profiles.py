@@ -1,16 +1,23 @@
 """A profile is a set of defaults for the notebooks. Any one of them can be overridden."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
+from pathlib import Path
 from typing import Any
 
-from sedal_core.data.benchmarks import Benchmark
+from sedal_core.data.benchmarks import BENCHMARKS, Benchmark
 from sedal_core.data.cache import EmbeddingCache
+from sedal_core.data.published import LOADERS, Published, Tables
 from sedal_core.errors import InputError
 from sedal_core.learning.simulation import Task, check_budgets
 from sedal_core.learning.systems import System, get_system
 from sedal_core.learning.training import Recipe
 from sedal_core.models.encoders import load_encoder
+
+RARE = ("synthetic", "rare", "tut-rare")
+DENSE = ("dense", "tau-spatial")
+"""The benchmarks that the paper's claims on rare and on dense events are checked on."""
 
 _RECIPE = {setting.name for setting in fields(Recipe)}
 
@@ -21,20 +28,31 @@ class Profile:
 
     name: str
     benchmark: str = "rare"
+    train: str | None = None
+    test: str | None = None
+    """A researcher's own event tables, in place of the benchmark."""
     size: float = 1.0
     """How many recordings to mix, as a multiple of the benchmark's usual number."""
     encoder: str = "whisper"
     frame_step: float = 0.1
     seeds: int = 3
-    budgets: tuple[float, ...] = (1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 20, 100)
+    budgets: tuple[float, ...] = (1, 2, 2.5, 3, 4, 5, 6, 7, 8, 9, 10, 20, 100)
     batch: float = 0.5
     late_batch: float = 2.5
     context: float = 2.0
     recipe: Recipe = field(default_factory=Recipe)
 
+    dense: str | None = "dense"
+    """The experiments' second benchmark."""
+    dense_seeds: int = 4
+    """Seeds on a benchmark of four folds, where each takes the next fold."""
+    headline_seeds: int = 5
+
     def __post_init__(self) -> None:
         check_budgets(self.budgets, self.batch, self.late_batch)
-        Benchmark.named(self.benchmark, size=self.size)
+        if (self.train is None) != (self.test is None):
+            raise InputError("Give both a train and a test table, or neither.")
+        self.data()
         if self.seeds < 1 or not self.context > 0:
             raise InputError("The number of seeds and the seconds of context must be above 0.")
 
@@ -47,18 +65,49 @@ class Profile:
             raise InputError(f"A profile has no setting {min(unknown)}.")
         given = {key: value for key, value in overrides.items() if value is not None}
         recipe = {key: given.pop(key) for key in given.keys() & _RECIPE}
+        if "train" in given:
+            given["benchmark"] = "your tables"
+        if given.get("benchmark") in DENSE:
+            given.setdefault("seeds", PROFILES[name].dense_seeds)
         return replace(PROFILES[name], recipe=replace(PROFILES[name].recipe, **recipe), **given)
 
+    @classmethod
+    def each(
+        cls, name: str, names: Mapping[str, Any], *, headline: bool = False
+    ) -> list["Profile"]:
+        """A profile for each of an experiment's benchmarks, or for the one that was chosen.
+
+        Args:
+            names: a notebook's variables, of which those among ``SETTINGS`` are overrides.
+            headline: take more seeds on rare events, unless their number was chosen.
+        """
+        given = {key: names[key] for key in SETTINGS if names.get(key) is not None}
+        first = cls.named(name, **given)
+        if headline and first.benchmark in RARE and "seeds" not in given:
+            first = replace(first, seeds=first.headline_seeds)
+        if first.dense is None or given.keys() & {"benchmark", "train"}:
+            return [first]
+        return [first, cls.named(name, **given, benchmark=first.dense)]
+
     def system(self, system: System | str) -> System:
-        """A system with this profile's network and context. One that has no context keeps none."""
+        """A system with this profile's network and context, where it states none of its own."""
         system = get_system(system)
-        return replace(system, recipe=self.recipe, context=system.context and self.context)
+        own = {k: v for k, v in vars(system.recipe).items() if v != getattr(Recipe, k)}
+        context = self.context if system.context == System.context else system.context
+        return replace(system, recipe=replace(self.recipe, **own), context=float(context))
 
     def cache(self) -> EmbeddingCache:
         return EmbeddingCache(load_encoder(self.encoder, frame_step=self.frame_step))
 
-    def data(self, seed: int = 0) -> Benchmark:
-        """The benchmark for a seed. On ``dense``, each seed takes the next of the four folds."""
+    def data(self, seed: int = 0) -> Benchmark | Published | Tables:
+        """The data for a seed. Where there are four folds, each seed takes the next."""
+        if self.train and self.test:
+            return Tables(Path(self.train).expanduser(), Path(self.test).expanduser())
+        if self.benchmark in LOADERS:
+            return Published(self.benchmark, seed % 4 * (self.benchmark in DENSE))
+        if self.benchmark not in BENCHMARKS:
+            known = ", ".join([*BENCHMARKS, *LOADERS])
+            raise InputError(f"There is no benchmark {self.benchmark}: choose from {known}.")
         return Benchmark.named(self.benchmark, size=self.size, fold=seed)
 
     def task(self, seed: int = 0, *, progress: bool = False) -> Task:
@@ -70,25 +119,32 @@ class Profile:
         return Task.embed(train, test, cache, progress=progress)
 
 
-SETTINGS = {setting.name for setting in fields(Profile)} - {"name", "recipe"} | _RECIPE
+_FIXED = {"name", "recipe", "dense", "dense_seeds", "headline_seeds"}
+SETTINGS = {setting.name for setting in fields(Profile)} - _FIXED | _RECIPE
 
 PROFILES = {
     "quick": Profile(
         "quick",
         benchmark="synthetic",
         seeds=2,
-        budgets=(2, 4, 6, 8, 10, 20, 100),
-        batch=2,
+        budgets=(2.5, 5, 10, 100),
+        batch=2.5,
         late_batch=5,
+        recipe=Recipe(least_steps=120),
+        dense=None,
+        headline_seeds=2,
     ),
     "standard": Profile("standard"),
     "paper": Profile(
         "paper",
+        benchmark="tut-rare",
         encoder="gated-cnn",
         frame_step=0.02,
         seeds=5,
         late_batch=0.5,
         context=math.inf,
         recipe=Recipe(hidden=256, layers=3, components=None, learning_rate=1e-3),
+        dense="tau-spatial",
+        dense_seeds=8,
     ),
 }

@@ -1,74 +1,69 @@
-"""Run several systems on the same seeds, and sum up their curves."""
+"""Run several systems on the same data and seeds."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cache
+from typing import Any
 
 import pandas as pd
-from joblib import Parallel, cpu_count, delayed
-from tqdm.auto import tqdm
 
-from sedal_core.kernels.device import one_thread, pick_device
+from sedal_core.data.benchmarks import Benchmark
+from sedal_core.data.published import Published, Tables
+from sedal_core.errors import InputError
 from sedal_core.learning.samplers import at_random
-from sedal_core.learning.simulation import simulate
+from sedal_core.learning.simulation import Task, check_budgets, simulate
 from sedal_core.learning.systems import System
+from sedal_core.study.jobs import Inputs, Job, run_jobs, with_cost
 from sedal_core.study.profiles import Profile
-
-_MOST_WORKERS = 8  # each holds a pool in memory
 
 
 def _curve(
-    profile: Profile, system: System, budgets: Sequence[float], seed: int
+    inputs: Inputs, system: System, budgets: list[float], seed: int, batches: dict[str, Any]
 ) -> list[dict[str, object]]:
-    # One thread a run keeps the result the same on any number of cores.
-    with one_thread():
-        points = simulate(
-            profile.task(seed),
-            system,
-            budgets,
-            seed=seed,
-            batch=profile.batch,
-            late_batch=profile.late_batch,
-        )
-        return [point.figures for point in points]
+    train, test = inputs.corpora
+    points = simulate(Task.embed(train, test, inputs.cache), system, budgets, seed=seed, **batches)
+    return [point.figures for point in points]
 
 
-def compare(profile: Profile, systems: Sequence[System | str]) -> pd.DataFrame:
-    """One row for each system, seed and budget, with the columns of ``curve.csv``.
+def _jobs(profile: Profile, systems: Sequence[System | str]) -> Iterator[tuple[str, Job]]:
+    chosen = [profile.system(system) for system in systems]
+    if not chosen or len({system.name for system in chosen}) < len(chosen):
+        raise InputError("Give at least one system, and a different name to each.")
+    embeddings = profile.cache()
 
-    With every label given the sampler no longer matters, so systems that differ in nothing else
-    share one run at 100 %.
-    """
-    partial = tuple(budget for budget in profile.budgets if budget < 100)
-    names: dict[tuple[System, tuple[float, ...], int], list[str]] = {}
-    for system in map(profile.system, systems):
+    @cache
+    def inputs(data: Benchmark | Published | Tables) -> Inputs:
+        sides = tuple(data.corpus(split, progress=True) for split in ("train", "test"))
+        return Inputs(sides, embeddings)
+
+    partial = [budget for budget in check_budgets(profile.budgets) if budget < 100]
+    batches = {"batch": float(profile.batch), "late_batch": float(profile.late_batch)}
+    for system in chosen:
+        nameless = replace(system, name="")
         for seed in range(profile.seeds):
+            data = inputs(profile.data(seed))
             if partial:
-                names.setdefault((system, partial, seed), []).append(system.name)
+                yield system.name, Job(_curve, data, (nameless, partial, seed, batches))
             if 100 in profile.budgets:
-                shared = replace(system, name="", sampler=at_random)
-                names.setdefault((shared, (100,), seed), []).append(system.name)
-    for seed in {profile.data(seed): seed for seed in range(profile.seeds)}.values():
-        profile.task(seed, progress=True)  # fills the cache once, before the workers need it
-    workers = min(cpu_count(), len(names), _MOST_WORKERS) if pick_device().type == "cpu" else 1
-    curves = Parallel(workers, return_as="generator")(
-        delayed(_curve)(profile, *run) for run in names
-    )
-    rows = [
-        row | {"system": name}
-        for curve, sharing in zip(tqdm(curves, "Runs", len(names)), names.values(), strict=True)
-        for name in sharing
-        for row in curve
+                shared = replace(nameless, sampler=at_random)
+                yield system.name, Job(_curve, data, (shared, [100.0], seed, {}))
+
+
+def compare(profiles: Profile | Sequence[Profile], systems: Sequence[System | str]) -> pd.DataFrame:
+    """A row for each benchmark, system, seed and budget, with the columns of ``curve.csv``.
+
+    Runs that were done before are read from the store. With every label given the sampler no
+    longer matters, so systems that differ in nothing else share one run at 100 %.
+    """
+    planned = [
+        ({"benchmark": profile.benchmark, "system": name}, job)
+        for profile in ([profiles] if isinstance(profiles, Profile) else profiles)
+        for name, job in _jobs(profile, systems)
     ]
-    return pd.DataFrame(rows)
-
-
-def by_budget(results: pd.DataFrame, value: str = "error_rate") -> pd.DataFrame:
-    """The mean over seeds: a row for each budget, and a column for each system."""
-    return results.pivot_table(value, "budget_percent", "system", sort=False).sort_index()
-
-
-def budget_to_reach(results: pd.DataFrame, system: str, error_rate: float) -> float | None:
-    """The least budget tried at which a system's mean error rate is this or lower."""
-    curve = by_budget(results)[system]
-    reached = curve.index[curve <= error_rate]
-    return float(reached[0]) if len(reached) else None
+    results = run_jobs([job for _, job in planned])
+    rows = [
+        names | row | names
+        for (names, _), done in zip(planned, results, strict=True)
+        for row in done.value
+    ]
+    return with_cost(pd.DataFrame(rows), results)

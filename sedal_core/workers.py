@@ -1,0 +1,54 @@
+"""Spread work over this machine's cores, or over a Dask cluster, by the same joblib call."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TypeVar
+
+from joblib import Parallel, cpu_count, delayed, parallel_config
+from tqdm.auto import tqdm
+
+from sedal_core.errors import InputError
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_MOST_WORKERS = 8  # each holds a pool in memory
+
+
+def scheduler() -> str | None:
+    """The address of the Dask scheduler to use: ``SEDAL_SCHEDULER``, or none."""
+    return os.environ.get("SEDAL_SCHEDULER") or None
+
+
+@contextmanager
+def _backend(items: int) -> Iterator[None]:
+    if (address := scheduler()) is None:
+        with parallel_config("loky", n_jobs=min(cpu_count(), items, _MOST_WORKERS)):
+            yield
+        return
+    try:
+        from distributed import Client
+
+        client = Client(address, timeout=10)
+    except ImportError as error:
+        raise InputError("A scheduler needs Dask: pip install 'dask[distributed]'.") from error
+    except (OSError, ValueError) as error:
+        raise InputError(f"No Dask scheduler answers at {address}.") from error
+    with client:
+        client.wait_for_workers(1)  # those of a batch queue may take long to start
+        with parallel_config("dask", n_jobs=-1):
+            yield
+
+
+def spread(
+    function: Callable[[Item], Result], items: Sequence[Item], title: str, *, progress: bool = False
+) -> list[Result]:
+    """``function`` of each item, in order. It may be called twice for one whose worker dies."""
+    if not items:
+        return []
+    with _backend(len(items)):
+        results = Parallel(return_as="generator", batch_size=1, pre_dispatch="all")(
+            delayed(function)(item) for item in items
+        )
+        return list(tqdm(results, title, len(items), disable=not progress))

@@ -1,6 +1,7 @@
 """The ``sedal`` command. Each sub-command imports what it needs when it runs, so help is instant."""
 
 import argparse
+import os
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -54,6 +55,14 @@ def _mix(args: argparse.Namespace) -> None:
     benchmark = Benchmark.named(args.benchmark, size=args.size, fold=args.fold)
     for split in ("train", "test"):
         print(benchmark.mix(split, args.out, args.sounds or data_home() / "sounds", progress=True))
+
+
+def _fetch(args: argparse.Namespace) -> None:
+    from sedal_core.data.fetching import catalogue, fetch
+    from sedal_core.data.files import data_home
+
+    for files in [catalogue(name, args.mirror) for name in args.sets]:
+        print(fetch(files, args.out or data_home(), progress=True))
 
 
 def _init(args: argparse.Namespace) -> None:
@@ -206,7 +215,9 @@ def _parser() -> argparse.ArgumentParser:
     simulate.add_argument("train", type=Path, metavar="TRAIN.tsv", help="the pool's event table")
     simulate.add_argument("test", type=Path, metavar="TEST.tsv", help="the test set's event table")
     simulate.add_argument(
-        "--system", default="sedal", help="sedal (default), system1 to system7, or farthest"
+        "--system",
+        default="sedal",
+        help="sedal (default), system1 to system7, farthest, or module:name",
     )
     simulate.add_argument(
         "--budgets",
@@ -226,11 +237,11 @@ def _parser() -> argparse.ArgumentParser:
     simulate.add_argument("--out", type=Path, required=True, metavar="DIR")
     simulate.set_defaults(run=_simulate)
 
-    data = commands.add_parser("data", help="mix data sets").add_subparsers(
+    data = commands.add_parser("data", help="fetch and mix data sets").add_subparsers(
         required=True, metavar="ACTION"
     )
     mix = data.add_parser("mix", help="write a benchmark's recordings, train.tsv and test.tsv")
-    mix.add_argument("benchmark", help="synthetic, rare or dense")
+    mix.add_argument("benchmark", help="rare, dense, scenes, synthetic or synthetic-scenes")
     mix.add_argument(
         "--sounds", type=Path, metavar="DIR", help="the source clips (default: data/sounds)"
     )
@@ -240,11 +251,25 @@ def _parser() -> argparse.ArgumentParser:
     mix.add_argument("--fold", type=int, default=0, choices=range(4), help="the test fold of dense")
     mix.add_argument("--out", type=Path, required=True, metavar="DIR")
     mix.set_defaults(run=_mix)
+    fetch = data.add_parser("fetch", help="download and unpack data sets")
+    fetch.add_argument(
+        "sets", nargs="+", metavar="SET", help="sounds, tut-rare, tau-spatial or tut-scenes"
+    )
+    fetch.add_argument("--mirror", metavar="URL", help="a server with the same paths as the hosts")
+    fetch.add_argument("--out", type=Path, metavar="DIR", help="default: SEDAL_DATA, or data")
+    fetch.set_defaults(run=_fetch)
+
+    for name in ("init", "detect", "study", "simulate"):
+        commands.choices[name].add_argument(
+            "--scheduler", metavar="ADDRESS", help="work on the Dask cluster with this scheduler"
+        )
     return parser
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     args = _parser().parse_args(argv)
+    if getattr(args, "scheduler", None):
+        os.environ["SEDAL_SCHEDULER"] = args.scheduler  # so that notebooks' kernels see it too
     try:
         args.run(args)
     except InputError as error:

@@ -1,6 +1,7 @@
 """Spread work over this machine's cores, or over a Dask cluster, by the same joblib call."""
 
 import os
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TypeVar
@@ -47,7 +48,9 @@ def spread(
     """``function`` of each item, in order. It may be called twice for one whose worker dies."""
     if not items:
         return []
-    with _backend(len(items)):
+    with _backend(len(items)), warnings.catch_warnings():
+        # joblib replaces a worker whose memory has grown, and loses nothing by it.
+        warnings.filterwarnings("ignore", "A worker stopped while some jobs")
         results = Parallel(return_as="generator", batch_size=1, pre_dispatch="all")(
             delayed(function)(item) for item in items
         )

@@ -1,6 +1,8 @@
 """The seeded benchmarks: mixtures written to disk as WAV files and event tables."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
@@ -8,9 +10,11 @@ from tqdm.auto import tqdm
 
 from sedal_core.data.corpus import Corpus
 from sedal_core.data.events import event_table, write_events
-from sedal_core.data.files import cache_home, data_home, digest
-from sedal_core.data.mixer import mix_dense, mix_rare
+from sedal_core.data.files import cache_home, data_home, digest, written_whole
+from sedal_core.data.mixer import mix_dense, mix_rare, mix_scene
+from sedal_core.data.scenes import real_scenes, synthetic_scenes
 from sedal_core.data.sources import Sources, office_sources, rare_sources
+from sedal_core.data.synthesis import synthetic_sources
 from sedal_core.errors import InputError
 
 SPLITS = ("train", "test", "tune", "validation")
@@ -40,38 +44,51 @@ class Benchmark:
             return rare_sources(sounds, split)
         if self.name == "dense":
             return office_sources(sounds, split, self.fold)
-        from sedal_core.data.synthesis import synthetic_sources
-
         return synthetic_sources(SPLITS.index(split))
+
+    def _scenes(self, split: str, sounds: Path) -> Mapping[str, Sources]:
+        """The sources of each scene. Most benchmarks have one, with no name."""
+        if self.name == "scenes":
+            return real_scenes(sounds, split)
+        if self.name == "synthetic-scenes":
+            return synthetic_scenes(SPLITS.index(split))
+        return {"": self.sources(split, sounds)}
 
     def mix(self, split: str, folder: Path, sounds: Path, *, progress: bool = False) -> Path:
         """Write ``split.tsv`` and ``split/*.wav`` in ``folder``. The table comes last."""
         import soundfile
 
-        sources, index = self.sources(split, sounds), SPLITS.index(split)
-        mixer = mix_dense if self.name == "dense" else mix_rare
-        (folder / split).mkdir(parents=True, exist_ok=True)
-        events = {}
-        for number in tqdm(range(self.recordings[index]), f"Mixing {split}", disable=not progress):
+        scenes, index = self._scenes(split, sounds), SPLITS.index(split)
+        mixer = mix_scene if len(scenes) > 1 else mix_dense if self.name == "dense" else mix_rare
+        events, scene_of = {}, {}
+        numbers = tqdm(range(self.recordings[index]), f"Mixing {split}", disable=not progress)
+        for number, (scene, sources) in zip(numbers, cycle(scenes.items())):
             # A generator for each recording makes a small benchmark the start of a large one.
             rng = np.random.default_rng([self.fold, index, number])
             name = f"{split}/{split}_{number:04d}.wav"
             waveform, events[name] = mixer(sources, rng, self.duration)
-            soundfile.write(folder / name, waveform, sources.sample_rate, subtype="PCM_16")
-        write_events(event_table(events), folder / f"{split}.tsv")
+            scene_of[name] = scene
+            with written_whole(folder / name) as scratch:  # another job may be reading it
+                soundfile.write(scratch, waveform, sources.sample_rate, "PCM_16", format="WAV")
+        table = event_table(events)
+        if len(scenes) > 1:
+            table["scene_label"] = table["filename"].map(scene_of)
+        write_events(table, folder / f"{split}.tsv")
         return folder / f"{split}.tsv"
 
     def corpus(self, split: str, *, progress: bool = False) -> Corpus:
         """One split, mixed into the cache on first use from the ``sounds`` in the data folder."""
-        sounds = data_home() / "sounds"
-        clips = [] if self.name == "synthetic" else sorted(sounds.rglob("*.*"))
-        listing = [(clip.name, clip.stat().st_size) for clip in clips]
-        folder = (
-            cache_home() / "mixtures" / f"{self.name}-{digest(repr(self), listing, _VERSION)[:12]}"
-        )
+        folder = mixture_folder(self.name, repr(self), not self.name.startswith("synthetic"))
         if not (folder / f"{split}.tsv").exists():
-            self.mix(split, folder, sounds, progress=progress)
+            self.mix(split, folder, data_home() / "sounds", progress=progress)
         return Corpus.from_table(folder / f"{split}.tsv")
+
+
+def mixture_folder(name: str, settings: object, is_real: bool) -> Path:
+    """Where the cache keeps mixtures with these settings, from today's sounds and mixer."""
+    clips = sorted((data_home() / "sounds").rglob("[!.]*.*")) if is_real else []
+    listing = [(clip.name, clip.stat().st_size) for clip in clips]
+    return cache_home() / "mixtures" / f"{name}-{digest(settings, listing, _VERSION)[:12]}"
 
 
 _VERSION = 1  # raise it when the mixer or its sounds change, so that old mixtures are not reused
@@ -80,4 +97,6 @@ BENCHMARKS = {
     "rare": Benchmark("rare", 30.0, (600, 300, 400, 200)),
     "dense": Benchmark("dense", 60.0, (100, 30, 40, 15)),
     "synthetic": Benchmark("synthetic", 20.0, (150, 60, 150, 60)),
+    "scenes": Benchmark("scenes", 10.0, (600, 300, 600, 300)),
+    "synthetic-scenes": Benchmark("synthetic-scenes", 10.0, (120, 60, 120, 60)),
 }

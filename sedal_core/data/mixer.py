@@ -96,3 +96,37 @@ def mix_dense(sources: Sources, rng: np.random.Generator, duration: float = 60.0
             events.append(Event(start / rate, (start + len(sound)) / rate, label))
             start += len(sound)
     return _finished(waveform, events)
+
+
+def mix_scene(sources: Sources, rng: np.random.Generator, duration: float = 10.0) -> Mixture:
+    """A stretch of one scene, with events at 0, 6 or 12 dB that may run over its edges."""
+    rate, samples = sources.sample_rate, round(duration * sources.sample_rate)
+    background = _at_level(
+        _looped(_choose(sources.backgrounds, rng), samples, rng), rng.uniform(-44, -32)
+    )
+    waveform, events = background.copy(), []
+    for label, share in sources.activity.items():
+        clips = sources.targets[label]
+        for _ in range(rng.poisson(share * samples / np.mean([len(clip) for clip in clips]))):
+            _, sound = _draw_event({label: clips}, rate, rng)
+            first = int(rng.integers(samples)) - len(sound) // 2
+            start, sound = max(first, 0), sound[max(-first, 0) : samples - first]
+            _add(waveform, background, sound, start, _choose((0, 6, 12), rng))
+            events.append(Event(start / rate, (start + len(sound)) / rate, label))
+    return _finished(waveform, events)
+
+
+def mix_tagged(sources: Sources, label: str, rng: np.random.Generator) -> np.ndarray:
+    """A second that holds one of the ``distractors``, or its loud part, at 0 to 20 dB."""
+    samples = sources.sample_rate
+    background = _at_level(
+        _looped(_choose(sources.backgrounds, rng), samples, rng), rng.uniform(-50, -28)
+    )
+    _, sound = _draw_event({label: sources.distractors[label]}, samples, rng)
+    starts = rng.integers(max(1, len(sound) - samples), size=3)
+    sound = max((sound[start : start + samples] for start in starts), key=_rms)
+    waveform = background.copy()
+    _add(
+        waveform, background, sound, int(rng.integers(samples - len(sound) + 1)), rng.uniform(0, 20)
+    )
+    return _finished(waveform, []).waveform

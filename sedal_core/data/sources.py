@@ -44,6 +44,8 @@ class Sources:
     targets: Mapping[str, Clips]
     distractors: Mapping[str, Clips] = field(default_factory=dict)
     textures: Clips = ()
+    activity: Mapping[str, float] = field(default_factory=dict)
+    """In a scene, the seconds for which each target sounds in each second."""
 
 
 def trim_event(clip: np.ndarray, sample_rate: int, *, within_db: float = 20.0) -> np.ndarray:
@@ -61,35 +63,51 @@ def trim_event(clip: np.ndarray, sample_rate: int, *, within_db: float = 20.0) -
 def _files(folder: Path, pattern: str) -> list[Path]:
     files = sorted(folder.rglob(pattern))
     if not files:
-        raise InputError(f"{folder} holds no {pattern} file: data/README.md says where to get it.")
+        raise InputError(
+            f"{folder} holds no {pattern} file: fetch it with `sedal data fetch sounds`."
+        )
     return files
 
 
-def _ambience(sounds: Path, split: str) -> Clips:
+def ambience(sounds: Path, split: str) -> dict[str, np.ndarray]:
+    """The split's share of each ambience recording, by name."""
     low, high = _AMBIENCE_SHARE[split]
-    whole = [read_audio(path, SAMPLE_RATE) for path in _files(sounds / "ambience", "*.ogg")]
-    return [clip[int(low * len(clip)) : int(high * len(clip))] for clip in whole]
+    whole = {p.stem: read_audio(p, SAMPLE_RATE) for p in _files(sounds / "ambience", "*.ogg")}
+    return {
+        name: clip[int(low * len(clip)) : int(high * len(clip))] for name, clip in whole.items()
+    }
+
+
+def esc_clips(sounds: Path, split: str, categories: Sequence[str]) -> dict[str, Clips]:
+    """The split's ESC-50 clips of these categories, untrimmed."""
+    listing = _files(sounds / "esc50", "esc50.csv")[0]
+    table = pd.read_csv(listing).sort_values("filename")
+    table = table[table.fold.isin(_ESC_FOLDS[split])]
+    return {
+        category: [
+            read_audio(listing.parents[1] / "audio" / name, SAMPLE_RATE)
+            for name in table.filename[table.category == category]
+        ]
+        for category in categories
+    }
 
 
 def rare_sources(sounds: Path, split: str) -> Sources:
     """ESC-50 events and textures over ambience recordings."""
-    listing = _files(sounds / "esc50", "esc50.csv")[0]
-    table = pd.read_csv(listing).sort_values("filename")
-    table = table[table.fold.isin(_ESC_FOLDS[split])]
-
-    def clips(category: str) -> Clips:
-        names = table.filename[table.category == category]
-        return [read_audio(listing.parents[1] / "audio" / name, SAMPLE_RATE) for name in names]
-
-    def events(categories: Sequence[str]) -> dict[str, Clips]:
-        return {
-            name: [trim_event(clip, SAMPLE_RATE) for clip in clips(name)] for name in categories
+    targets, distractors = (
+        {
+            name: [trim_event(clip, SAMPLE_RATE) for clip in clips]
+            for name, clips in esc_clips(sounds, split, categories).items()
         }
-
+        for categories in (TARGETS, DISTRACTORS)
+    )
     # ESC-50 pads short clips with silence, which a background must not inherit.
-    textures = [np.trim_zeros(clip) for name in TEXTURES for clip in clips(name)]
-    backgrounds = _ambience(sounds, split)
-    return Sources(SAMPLE_RATE, backgrounds, events(TARGETS), events(DISTRACTORS), textures)
+    textures = [
+        np.trim_zeros(c) for clips in esc_clips(sounds, split, TEXTURES).values() for c in clips
+    ]
+    return Sources(
+        SAMPLE_RATE, list(ambience(sounds, split).values()), targets, distractors, textures
+    )
 
 
 def office_sources(sounds: Path, split: str, fold: int) -> Sources:
@@ -106,4 +124,15 @@ def office_sources(sounds: Path, split: str, fold: int) -> Sources:
         ]
         for name, paths in by_class.items()
     }
-    return Sources(SAMPLE_RATE, _ambience(sounds, split), targets)
+    return Sources(SAMPLE_RATE, list(ambience(sounds, split).values()), targets)
+
+
+def pretraining_sources(sounds: Path) -> Sources:
+    """As ``distractors``, every class of the training sources but the targets of ``rare``."""
+    rare = rare_sources(sounds, "train")
+    textures = {
+        name: [np.trim_zeros(clip) for clip in clips]
+        for name, clips in esc_clips(sounds, "train", TEXTURES).items()
+    }
+    classes = {**rare.distractors, **textures, **office_sources(sounds, "train", 0).targets}
+    return Sources(SAMPLE_RATE, rare.backgrounds, {}, classes)

@@ -1,6 +1,7 @@
 """The encoders that work on the paper's log-mel features, and all encoders by name."""
 
 import hashlib
+import os
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -99,4 +100,5 @@ def load_encoder(
     check_encoder(name, frame_step)
     pick_device(device)
     kind, *source = name.split(":", 1)
+    source = [os.path.expanduser(path) for path in source]  # noqa: PTH111 (a hub name is no path)
     return _KINDS[kind](*source, frame_step=frame_step, device=device)

@@ -75,6 +75,9 @@ def assign(
         )
         if "encoder" in types:
             check_encoder(settings.encoder, settings.frame_step)
+        if values.get("train"):
+            for split in ("train", "test"):
+                settings.data().corpus(split)
         for system in values.get("systems", ()):
             get_system(system)
         assigned.append(values)

@@ -4,12 +4,14 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from sedal_core.data.benchmarks import BENCHMARKS, Benchmark
 from sedal_core.data.cache import EmbeddingCache
 from sedal_core.data.published import LOADERS, Published, Tables
 from sedal_core.errors import InputError
+from sedal_core.learning.curriculum import Course
+from sedal_core.learning.pretraining import Lessons
 from sedal_core.learning.simulation import Task, check_budgets
 from sedal_core.learning.systems import System, get_system
 from sedal_core.learning.training import Recipe
@@ -19,6 +21,7 @@ RARE = ("synthetic", "rare", "tut-rare")
 DENSE = ("dense", "tau-spatial")
 """The benchmarks that the paper's claims on rare and on dense events are checked on."""
 
+Settings = TypeVar("Settings", "Profile", Course, Lessons)
 _RECIPE = {setting.name for setting in fields(Recipe)}
 
 
@@ -47,6 +50,14 @@ class Profile:
     dense_seeds: int = 4
     """Seeds on a benchmark of four folds, where each takes the next fold."""
     headline_seeds: int = 5
+
+    scenes: str = "scenes"
+    """The benchmark of the curriculum study."""
+    scene_seeds: int = 3
+    course: Course = field(default_factory=Course)
+    lessons: Lessons = field(default_factory=Lessons)
+    clips_per_class: int = 300
+    """How many clips to mix for pre-training."""
 
     def __post_init__(self) -> None:
         check_budgets(self.budgets, self.batch, self.late_batch)
@@ -119,8 +130,15 @@ class Profile:
         return Task.embed(train, test, cache, progress=progress)
 
 
-_FIXED = {"name", "recipe", "dense", "dense_seeds", "headline_seeds"}
-SETTINGS = {setting.name for setting in fields(Profile)} - _FIXED | _RECIPE
+def changed(settings: Settings, **values: Any) -> Settings:
+    """A dataclass with these values in place of its own. None changes nothing."""
+    return replace(settings, **{name: value for name, value in values.items() if value is not None})
+
+
+SETTINGS = _RECIPE | set(
+    "benchmark train test size encoder frame_step seeds budgets batch late_batch context".split()  # noqa: SIM905
+)
+"""What ``Profile.named`` can override."""
 
 PROFILES = {
     "quick": Profile(
@@ -133,6 +151,11 @@ PROFILES = {
         recipe=Recipe(least_steps=120),
         dense=None,
         headline_seeds=2,
+        scenes="synthetic-scenes",
+        scene_seeds=2,
+        course=Course(channels=8, epochs=15, patience=5, minibatch=8, learning_rate=1e-2),
+        lessons=Lessons(steps=30, minibatch=8),
+        clips_per_class=40,
     ),
     "standard": Profile("standard"),
     "paper": Profile(
@@ -146,5 +169,9 @@ PROFILES = {
         recipe=Recipe(hidden=256, layers=3, components=None, learning_rate=1e-3),
         dense="tau-spatial",
         dense_seeds=8,
+        scenes="tut-scenes",
+        scene_seeds=10,
+        course=Course(channels=128, learning_rate=1e-3),
+        lessons=Lessons(steps=20_000, minibatch=32),
     ),
 }

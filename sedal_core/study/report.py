@@ -1,8 +1,9 @@
 """Executed notebooks as HTML pages that run no script and make no request."""
 
-import os
 import platform
 import re
+import shutil
+import subprocess
 from collections.abc import Mapping
 from html import escape
 from importlib.metadata import version
@@ -10,22 +11,48 @@ from pathlib import Path
 from urllib.parse import quote
 
 import pandas as pd
-from IPython.display import display
+from joblib import cpu_count
 from latex2mathml.converter import convert
 from nbconvert import HTMLExporter
 from nbformat import NotebookNode
 from pygments.formatters import HtmlFormatter
 
-from sedal_core.kernels.device import pick_device
+from sedal_core.data.files import written_whole
+from sedal_core.kernels.device import describe_device
+from sedal_core.study.claims import claims_html
 
 _MATH = re.compile(r"`[^`]*`|\$\$(.+?)\$\$|\$(\S[^$\n]*?)\$", re.DOTALL)
 _POLICY = "default-src 'none'; img-src data:; media-src data:; style-src 'unsafe-inline'"
+_SUMMARY = (
+    "Active learning for sound event detection, after Zhao, Heittola and Virtanen (2020), and"
+    " curriculum learning, after Tonami et al. (2021)."
+)
+_READING = (
+    "<b>Outside the <code>paper</code> profile, the audio is a look-alike of the papers', and the"
+    " encoder and the networks' sizes are not theirs.</b> So a claim that fails here may hold there."
+    " A claim holds if all of our interval over seeds meets its test, and does not if none of it"
+    " does. An area is the mean height of an error curve below 100 %."
+)
 
 
-def attach(table: pd.DataFrame, name: str) -> None:
-    """From a notebook: have a table saved as CSV beside the report, and linked from it."""
-    bundle = {"text/csv": table.to_csv(index=False), "text/plain": f"{name}: {len(table)} rows"}
-    display(bundle, metadata={"filename": name}, raw=True)
+def _save(path: Path, text: str) -> None:
+    with written_whole(path) as scratch:
+        scratch.write_bytes(text.encode())
+
+
+def _commit() -> str:
+    """The commit of the checkout that sedal runs from, if it does."""
+    root = Path(__file__).parents[2]
+    if not (root / ".git").exists() or not shutil.which("git"):
+        return "no commit"
+
+    def git(*words: str) -> str:
+        return subprocess.run(
+            ["git", *words], cwd=root, capture_output=True, text=True
+        ).stdout.strip()
+
+    edited = git("status", "--porcelain", "sedal_core", "notebooks")
+    return f"commit {git('rev-parse', '--short', 'HEAD')}" + ", with edits" * bool(edited)
 
 
 def _page(title: str, summary: str, body: str) -> str:
@@ -65,10 +92,8 @@ def _tidy(cell: NotebookNode, folder: Path) -> None:
         for output in cell.outputs:
             if "text/csv" in output.get("data", {}):
                 name = Path(output.metadata.get("filename", "table.csv")).name
-                (folder / name).write_text(
-                    output.data.pop("text/csv"), encoding="utf-8", newline=""
-                )
-                output.data["text/html"] = (
+                _save(folder / name, output.data.pop("text/csv"))
+                output.data["text/html"] = output.data.get("text/html", "") + (
                     f'<p>Every row: <a href="{quote(name)}">{escape(name)}</a></p>'
                 )
 
@@ -93,7 +118,8 @@ def write_report(
         *(f"{name} = {value}" for name, value in parameters.items()),
         *(f"{package} {version(package)}" for package in ("sedal", "torch", "transformers")),
         f"Python {platform.python_version()}",
-        f"{pick_device().type}, {os.cpu_count()} {platform.machine()} cores",
+        _commit(),
+        f"{describe_device()}, {cpu_count()} cores",
         f"{notebook.metadata.papermill.duration or 0:.0f} s",
     ]
     body = (
@@ -103,20 +129,35 @@ def write_report(
         + f"<footer>{escape(' · '.join(facts))}</footer>"
     )
     summary = f"Failed. {failure}" if failure else " ".join(summary.split())
-    path.write_text(_page(title.lstrip("# ") or path.stem, summary, body), encoding="utf-8")
+    _save(path, _page(title.lstrip("# ") or path.stem, summary, body))
+
+
+def _claims(page: Path) -> str:
+    """The claims that a report links to, which are therefore those of its last run."""
+    names = re.findall(r'<a href="([\w.-]+_claims\.csv)">', page.read_text("utf-8"))
+    tables = [
+        pd.read_csv(path, dtype=str, keep_default_na=False).replace(r"^'(?=[-+=@])", "", regex=True)
+        for name in names
+        if (path := page.with_name(name)).is_file()
+    ]
+    return claims_html(pd.concat(tables)) if any(map(len, tables)) else ""
 
 
 def write_index(folder: Path) -> None:
-    """List every report in the folder, from this run or an earlier one."""
+    """List every report in the folder, from this run or an earlier one, and all of their claims."""
     head = re.compile(
         r'content="sedal">\n<title>(.*?)</title>\n<meta name="description" content="(.*?)">',
         re.DOTALL,
     )
-    items = [
-        f'<li><a href="{quote(page.name)}">{found[1]}</a><p>{found[2]}</p></li>'
-        for page in sorted(folder.glob("*.html"))
-        if page.name != "index.html" and (found := head.search(page.read_text("utf-8", "replace")))
-    ]
-    summary = "Active learning for sound event detection, after Zhao, Heittola and Virtanen (2020)."
-    body = f'<h1>sedal reports</h1><p>{summary}</p><ol class="reports">{"".join(items)}</ol>'
-    (folder / "index.html").write_text(_page("sedal reports", summary, body), encoding="utf-8")
+    items = claims = ""
+    for page in sorted(folder.glob("*.html")):
+        if page.name != "index.html" and (found := head.search(page.read_text("utf-8", "replace"))):
+            link = f'<a href="{quote(page.name)}">{found[1]}</a>'
+            items += f"<li>{link}<p>{found[2]}</p></li>"
+            claims += (table := _claims(page)) and f"<h3>{link}</h3>{table}"
+    body = (
+        f"<h1>sedal reports</h1><p>{_SUMMARY}</p>"
+        + (claims and f"<h2>Do the papers' claims hold?</h2><p>{_READING}</p>{claims}")
+        + f'<h2>All reports</h2><ol class="reports">{items}</ol>'
+    )
+    _save(folder / "index.html", _page("sedal reports", _SUMMARY, body))

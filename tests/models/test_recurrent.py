@@ -6,7 +6,11 @@ from sedal_core.models.recurrent import BiGRU
 
 @pytest.mark.parametrize("layers", [1, 3])
 @pytest.mark.parametrize("lengths", [[9, 9, 9], [1, 9, 4]])
-def test_outputs_and_gradients_equal_torch_on_each_sequence_alone(device, layers, lengths):
+def test_outputs_and_gradients_equal_torch_on_each_sequence_alone(
+    device, layers, lengths, monkeypatch
+):
+    # cuDNN's default rounds products to ten bits, and differently for each shape.
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
     torch.manual_seed(0)
     network = BiGRU(5, 4, layers).to(device)
     frames = torch.randn(3, 9, 5, device=device, requires_grad=True)

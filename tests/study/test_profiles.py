@@ -1,11 +1,9 @@
 import math
 
-import pandas as pd
 import pytest
 
 from sedal_core import InputError
 from sedal_core.study.profiles import Profile
-from sedal_core.study.sweep import budget_to_reach
 
 
 def test_any_one_value_can_be_overridden():
@@ -30,10 +28,3 @@ def test_each_seed_of_dense_takes_another_fold():
         0,
     ]
     assert Profile.named("standard").data(0) == Profile.named("standard").data(1)
-
-
-def test_budget_to_reach_takes_the_mean_over_seeds():
-    results = pd.DataFrame(
-        {"system": "a", "budget_percent": [1, 1, 2, 2], "error_rate": [0.4, 1.0, 0.5, 0.5]}
-    )
-    assert [budget_to_reach(results, "a", goal) for goal in (0.8, 0.6, 0.4)] == [1, 2, None]

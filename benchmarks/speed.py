@@ -4,41 +4,18 @@ Needs the ``benchmarks`` extra. Each figure is the median of several runs, after
 """
 
 import copy
-import statistics
 import sys
 import tempfile
-import time
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 import soundfile
 import soxr
 import torch
+from timing import DEVICE, race
 
 from sedal_core import EmbeddingCache, Recipe, SegmentPool, WhisperEncoder
-from sedal_core.kernels.device import pick_device
 from sedal_core.models.recurrent import BiGRU
-
-DEVICE = pick_device()
-
-
-def seconds(work: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    work()
-    if DEVICE.type != "cpu":
-        torch.accelerator.synchronize()
-    return time.perf_counter() - start
-
-
-def race(title: str, ours: Callable, name: str, peer: Callable, repeats: int = 7) -> float:
-    """The two take turns, so that a busy moment of the machine slows both."""
-    times = [(seconds(ours), seconds(peer)) for _ in range(repeats + 1)][1:]
-    mine, theirs = map(statistics.median, zip(*times, strict=True))
-    print(
-        f"| {title} | {1e3 * mine:.1f} ms | {name} | {1e3 * theirs:.1f} ms | {theirs / mine:.1f}x |"
-    )
-    return mine
 
 
 def embedding(duration: int) -> None:

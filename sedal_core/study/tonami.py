@@ -49,7 +49,8 @@ def scene_inputs(
     )
 
 
-def _cut(inputs: Inputs) -> tuple[list[Clips], list[str], list[str]]:
+def cut_clips(inputs: Inputs) -> tuple[list[Clips], list[str], list[str]]:
+    """The clips of each corpus, and the names of their classes and scenes."""
     classes = classes_of(*(corpus.events for corpus in inputs.corpora))
     scenes = sorted({scene for corpus in inputs.corpora for scene in corpus.scenes().values()})
     return (
@@ -62,14 +63,14 @@ def _cut(inputs: Inputs) -> tuple[list[Clips], list[str], list[str]]:
 def active_frames(inputs: Inputs) -> pd.DataFrame:
     """Fig. 3: the training frames of each class in each scene, the most active class first."""
     inputs.corpora[0].embed(inputs.cache, progress=True)
-    (clips, *_), classes, scenes = _cut(replace(inputs, corpora=inputs.corpora[:1]))
+    (clips, *_), classes, scenes = cut_clips(replace(inputs, corpora=inputs.corpora[:1]))
     table = pd.DataFrame(clips.targets.sum(dim=1).numpy(), columns=classes)
     table = table.groupby(pd.Series(scenes)[clips.scenes.numpy()].to_numpy()).sum().T
     return table.loc[table.sum(axis=1).sort_values(ascending=False, kind="stable").index]
 
 
 def _run(inputs: Inputs, method: Method, course: Course, seed: int) -> dict[str, Any]:
-    (training, validation, test), classes, _ = _cut(inputs)
+    (training, validation, test), classes, _ = cut_clips(inputs)
     trained = train_crnn(training, validation, method, course, seed=seed)
     # As logits, nearest to a probability of 0.5 first, so that ties keep the usual threshold.
     levels = torch.tensor(sorted(torch.linspace(-6, 6, 49).tolist(), key=abs))

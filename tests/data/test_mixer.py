@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from sedal_core import Benchmark, InputError
-from sedal_core.data.mixer import mix_dense, mix_rare
+from sedal_core.data.mixer import mix_dense, mix_rare, mix_scene
+from sedal_core.data.scenes import real_scenes
 from sedal_core.data.sources import Sources, office_sources, rare_sources, trim_event
 from sedal_core.data.synthesis import synthetic_sources
 
@@ -76,6 +77,27 @@ def test_real_splits_share_no_clip(sounds):
     assert [len(kind) for kind in test.targets.values()] == [5] * 11
 
 
-def test_missing_sources_point_to_the_manual(tmp_path):
-    with pytest.raises(InputError, match=r"data/README\.md"):
+def test_missing_sources_say_how_to_fetch_them(tmp_path):
+    with pytest.raises(InputError, match="sedal data fetch sounds"):
         Benchmark.named("rare").mix("train", tmp_path, tmp_path)
+
+
+def test_a_scene_is_as_active_as_its_sources_say():
+    sources = Sources(
+        RATE, [NOISE], {"much": [TONE], "little": [TONE]}, activity={"much": 0.5, "little": 0.05}
+    )
+    events = [
+        event
+        for seed in range(200)
+        for event in mix_scene(sources, np.random.default_rng(seed)).events
+    ]
+    assert all(0 <= event.onset < event.offset <= 10 for event in events)
+    for label, share in sources.activity.items():
+        seconds = sum(event.offset - event.onset for event in events if event.label == label)
+        assert seconds / 2000 == pytest.approx(share, rel=0.2)
+
+
+def test_the_real_scenes_have_tonamis_shape(sounds):
+    scenes = real_scenes(sounds, "validation").values()
+    assert sorted(len(scene.targets) for scene in scenes) == [6, 7, 10, 11]
+    assert len({label for scene in scenes for label, clips in scene.targets.items() if clips}) == 25

@@ -4,6 +4,7 @@ import sed_eval
 
 from sedal_core import InputError, evaluate, read_events
 from sedal_core.data.events import event_table, events_by_file
+from sedal_core.learning.evaluation import classes_of, event_f_score, figures_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
 
@@ -73,3 +74,34 @@ def test_false_alarms_count_in_a_file_with_no_event():
     )
     with pytest.raises(InputError, match=r"c\.wav"):
         evaluate(reference, event_table({"c.wav": []}))
+
+
+def test_macro_figures_count_an_undetected_class_as_0_and_skip_one_with_no_reference():
+    reference = event_table({"f": [(0, 2, "a"), (0, 1, "b")]})
+    estimate = event_table({"f": [(0, 2, "a"), (5, 6, "c")]})
+    figures = figures_of(evaluate(reference, estimate), classes_of(reference, estimate))
+    assert (figures["macro_f_score"], figures["macro_error_rate"]) == (0.5, 0.5)
+    assert {k: v for k, v in figures.items() if k.startswith("f_score:")} == {
+        "f_score:a": 1,
+        "f_score:b": 0,
+    }
+
+
+def test_event_f_matches_each_event_once():
+    reference = event_table({"f": [(1, 2, "a"), (5, 6, "a")], "g": []})
+    estimate = event_table({"f": [(0.9, 1, "a"), (1.2, 9, "a"), (5, 6, "b")], "g": [(5, 6, "a")]})
+    assert event_f_score(reference, estimate) == 2 * 1 / 6
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_event_f_equals_sed_eval(seed):
+    rng = np.random.default_rng(seed)
+    tables = [
+        event_table({"f": [(t, t + 1, rng.choice(["a", "b"])) for t in rng.uniform(0, 12, 25)]})
+        for _ in range(2)
+    ]
+    oracle = sed_eval.sound_event.EventBasedMetrics(["a", "b"], evaluate_offset=False, t_collar=0.5)
+    oracle.evaluate(*(table.to_dict("records") for table in tables))
+    assert event_f_score(*tables) == pytest.approx(
+        oracle.results_overall_metrics()["f_measure"]["f_measure"]
+    )

@@ -1,0 +1,163 @@
+import json
+import os
+import socket
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import pandas as pd
+import psutil
+import pytest
+from distributed import Client
+
+from sedal_core import Benchmark, InputError, Recipe, System, read_events, write_events
+from sedal_core.learning.samplers import at_random
+from sedal_core.study.profiles import Profile
+from sedal_core.study.sweep import compare
+
+
+@pytest.fixture(scope="module")
+def tables(tmp_path_factory):
+    folder, benchmark = tmp_path_factory.mktemp("tables"), Benchmark.named("synthetic", size=0.07)
+    return {split: str(benchmark.mix(split, folder, folder)) for split in ("train", "test")}
+
+
+@pytest.fixture
+def profile(tables, tmp_path, monkeypatch):
+    monkeypatch.setenv("SEDAL_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")
+    return Profile.named(
+        "quick", **tables, encoder="log-mel", budgets=[10, 100], batch=10, least_steps=5, epochs=0
+    )
+
+
+def stored(tmp_path):
+    return {path: path.stat().st_mtime_ns for path in (tmp_path / "cache/results").glob("*.json")}
+
+
+def test_runs_are_shared_and_only_what_is_missing_or_damaged_is_run_again(profile, tmp_path):
+    first = compare(profile, ["system1", "system5"])
+    before = stored(tmp_path)
+    assert len(first) == 2 * 2 * 2
+    assert len(before) == 2 * (2 + 1)  # one run at 100 % for each seed
+    lost, cut, altered, *whole = before
+    lost.unlink()
+    cut.write_text(cut.read_text()[:50])
+    altered.write_text(altered.read_text().replace('"answers": ', '"answers": 1'))
+    again = compare(profile, ["system1", System("renamed")])
+    pd.testing.assert_frame_equal(again.replace("renamed", "system5"), first)
+    assert [path for path, time in stored(tmp_path).items() if before[path] == time] == whole
+
+
+def test_a_changed_setting_label_or_recording_is_never_answered_from_the_store(
+    profile, tmp_path, wav
+):
+    events = read_events(profile.train)
+    events["filename"] = [
+        os.path.relpath(f"{profile.train[:-9]}/{name}", tmp_path) for name in events.filename
+    ]
+    events.loc[0, "filename"] = wav("own.wav", [0.1] * 16_000 * 20).name
+    write_events(events, tmp_path / "train.tsv")
+    profile = replace(profile, train=str(tmp_path / "train.tsv"), seeds=1, budgets=[10])
+    compare(profile, ["system1"])
+    compare(replace(profile, batch=5), ["system1"])
+    compare(profile, [System("own", sampler=at_random, recipe=Recipe(hidden=4))])
+    wav("own.wav", [0.2] * 16_000 * 20)
+    compare(profile, ["system1"])
+    write_events(events.assign(onset=events.onset / 2), tmp_path / "train.tsv")
+    compare(profile, ["system1"])
+    assert len(stored(tmp_path)) == 5
+
+
+def test_workers_run_a_users_module_as_it_is_now(profile, tmp_path, monkeypatch):
+    monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "2")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    asked = []
+    for count in ("1", "1 + 2"):
+        (tmp_path / "mine.py").write_text(
+            f"def few(query, count): return query.pool.random({count}, query.generator)"
+        )
+        asked.append(compare(replace(profile, budgets=[10]), ["mine:few"]).answers.tolist())
+        del sys.modules["mine"]
+    assert asked == [[1, 1], [3, 3]]
+    with pytest.raises(InputError, match="mine:many cannot be loaded"):
+        compare(profile, ["mine:many"])
+
+
+def test_two_systems_may_not_share_a_name(profile):
+    with pytest.raises(InputError, match="different name"):
+        compare(profile, ["system1", System("system1")])
+
+
+@pytest.fixture
+def cluster(tmp_path, monkeypatch):
+    """A scheduler and two workers, each a process of its own, on the loopback address."""
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    address, common = (
+        f"tcp://127.0.0.1:{port}",
+        ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"],
+    )
+    commands = [["scheduler", "--port", str(port)]] + 2 * [
+        ["worker", address, "--nthreads", "1", "--no-nanny"]
+    ]
+    processes = [
+        subprocess.Popen(
+            [sys.executable, "-m", "dask", *words, *common], cwd=tmp_path, stderr=subprocess.DEVNULL
+        )
+        for words in commands
+    ]
+    try:
+        with Client(address, timeout=60) as client:
+            client.wait_for_workers(2, timeout=60)
+        monkeypatch.setenv("SEDAL_SCHEDULER", address)
+        yield [process.pid for process in processes[1:]]
+    finally:
+        for process in processes:
+            process.kill()
+            process.wait()
+
+
+def test_a_sweep_on_a_cluster_survives_a_killed_worker(profile, cluster, tmp_path, monkeypatch):
+    marks = tmp_path / "marks"
+    marks.mkdir()
+
+    def waits(query, count):
+        (marks / str(os.getpid())).touch()
+        while not (marks.parent / "go").exists():
+            time.sleep(0.05)
+        return at_random(query, count)
+
+    profile = replace(profile, seeds=4, budgets=[10])
+    with ThreadPoolExecutor() as threads:
+        sweep = threads.submit(compare, profile, [System("system1", sampler=waits)])
+        try:
+            deadline = time.monotonic() + 180
+            while (
+                len(list(marks.iterdir())) < 2 and not sweep.done() and time.monotonic() < deadline
+            ):
+                time.sleep(0.1)
+            assert {int(mark.name) for mark in marks.iterdir()} == set(cluster)
+            psutil.Process(cluster[0]).kill()
+        finally:
+            (tmp_path / "go").touch()
+        results = sweep.result(180)
+    assert sorted(
+        json.loads(path.read_text())["value"][0]["seed"] for path in stored(tmp_path)
+    ) == [0, 1, 2, 3]
+
+    # The remaining worker embeds too, and both give what one process gives.
+    cache, corpus = replace(profile, frame_step=0.2).cache(), profile.data().corpus("test")
+    cache.fill([corpus.root / name for name in corpus.files] + [corpus.root / "test.tsv"])
+    assert all(cache.entry(content).exists() for content in corpus.contents)
+    monkeypatch.delenv("SEDAL_SCHEDULER")
+    pd.testing.assert_frame_equal(results, compare(profile, ["system1"]))
+
+
+def test_a_bad_scheduler_address_is_named(profile, monkeypatch):
+    monkeypatch.setenv("SEDAL_SCHEDULER", "pigeon://127.0.0.1")
+    with pytest.raises(InputError, match="No Dask scheduler answers at pigeon"):
+        compare(profile, ["system1"])

@@ -91,6 +91,8 @@ class Fingerprint:
         return True
 
     def _library(self, module: str, name: str = "") -> None:
+        if _package(module) == "tqdm":  # its bars are of another class in a notebook
+            return
         version = getattr(sys.modules.get(_package(module)), "__version__", "")
         self._write(module, name, str(version).partition("+")[0])  # any build of one release
 

@@ -15,6 +15,9 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _MOST_WORKERS = 8  # each holds a pool in memory
+# Left alone, glibc hands each step's tensors back to the system, and a third of the CRNN's time
+# goes on getting them again.
+_ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**28)}
 
 
 def scheduler() -> str | None:
@@ -25,6 +28,8 @@ def scheduler() -> str | None:
 @contextmanager
 def _backend(items: int) -> Iterator[None]:
     if (address := scheduler()) is None:
+        for name, value in _ALLOCATOR.items():
+            os.environ.setdefault(name, value)
         with parallel_config("loky", n_jobs=min(cpu_count(), items, _MOST_WORKERS)):
             yield
         return

@@ -47,7 +47,7 @@ def use_theme() -> None:
 
 def styles(systems: Iterable[str]) -> dict[str, tuple[str, object]]:
     """Each system's label and colour. Those that are not ours get colours that ours lack."""
-    own = iter(sns.color_palette(["#222222", "#5e3c99", "#8c1d18", "#0b5d51", "#a6a200"], 64))
+    own = iter(sns.color_palette(["#5e3c99", "#0b5d51", "#b8a400", "#c2185b", "#222222"], 64))
     return {name: _SYSTEMS.get(name) or (name, next(own)) for name in systems}
 
 

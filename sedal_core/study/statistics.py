@@ -28,7 +28,7 @@ class Interval(NamedTuple):
         return cls(series.mean(), series.mean() - half, series.mean() + half)
 
     def __format__(self, style: str) -> str:
-        mean, low, high = (format(value, style or ".2f").replace("%", " %") for value in self)
+        mean, low, high = (format(value, style or ".2f").replace("%", "\u00a0%") for value in self)
         return f"{mean} ({low} to {high})" if math.isfinite(self.low) else f"{mean} (no interval)"
 
 
@@ -99,5 +99,8 @@ def every_seed(results: pd.DataFrame, value: str = "error_rate") -> pd.DataFrame
         value, ["benchmark", "system", "seed"], "budget_percent", sort=False
     )
     return (
-        table.sort_index(axis=1).rename(columns="{:g} %".format).rename_axis(columns=None).round(2)
+        table.sort_index(axis=1)
+        .rename(columns="{:g}\u00a0%".format)
+        .rename_axis(columns=None)
+        .round(2)
     )

@@ -5,6 +5,7 @@ systems or budgets were not run is left out.
 """
 
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import pandas as pd
 
@@ -24,11 +25,8 @@ class _Runs:
     def has(self, *needs: str | float) -> bool:
         return set(needs) <= {*self.results["system"], *self.results["budget_percent"]}
 
-    def claim(
-        self, statement: str, paper: str, measure: str, ours: Interval, **test: float
-    ) -> Claim:
-        style = ".1%" if measure.startswith("the share") else ".2f"
-        return Claim(statement, self.benchmark, paper, measure, ours, style=style, **test)
+    def claim(self, statement: str, paper: str, measure: str, ours: Interval, **test: Any) -> Claim:
+        return Claim(statement, self.benchmark, paper, measure, ours, **test)
 
     def gap(
         self, statement: str, paper: str, worse: str, better: str, **test: float
@@ -54,7 +52,7 @@ class _Runs:
         if found:
             best = max(found, key=lambda budget: found[budget].mean)
             measure = f"the share of labels that {system} saves against system2 at {best} %"
-            yield self.claim(statement, paper, measure, found[best], least=least)
+            yield self.claim(statement, paper, measure, found[best], least=least, style=".0%")
 
 
 def _a1(runs: _Runs) -> Iterator[Claim]:
@@ -99,6 +97,7 @@ def _b(runs: _Runs) -> Iterator[Claim]:
             "the share that do",
             Interval.of(at["answers_with_event"] / at["answers"]),
             least=0.28,
+            style=".0%",
         )
         yield runs.claim(
             "At 5 %, few of the other segments hold one",
@@ -106,6 +105,7 @@ def _b(runs: _Runs) -> Iterator[Claim]:
             "the share that do",
             Interval.of(at["segments_left_with_event"] / at["segments_left"]),
             most=0.015,
+            style=".1%",
         )
 
 

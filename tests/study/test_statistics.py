@@ -47,7 +47,9 @@ def test_the_budget_to_reach_is_the_first_crossing():
 def test_labels_saved_by_hand():
     table = results(budgets=(1, 2.5, 10), ours=[[0.9, 0.5, 0.3]] * 2, base=[[1, 0.8, 0.5]] * 2)
     assert labels_saved(table, "ours", "base", 10) == pytest.approx((0.75,) * 3)
-    assert summary(table, "base").loc["rare", "ours"].iloc[-1] == "75 % (75 % to 75 %)"
+    assert (
+        summary(table, "base").loc["rare", "ours"].iloc[-1].split() == "75 % (75 % to 75 %)".split()
+    )
 
 
 @pytest.mark.parametrize(

@@ -37,7 +37,7 @@ class Method:
             raise InputError(f"The schedule's exponent must be above 0, not {self.exponent:g}.")
 
 
-_PLAIN = (Method("BCE"), Method("BCE + activity", activity=1.0), Method("BCE + scene", scene=0.1))
+_PLAIN = (Method("BCE"), Method("BCE + activity", activity=0.1), Method("BCE + scene", scene=1.0))
 METHODS = {
     method.name: method
     for method in (

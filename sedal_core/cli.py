@@ -217,7 +217,7 @@ def _parser() -> argparse.ArgumentParser:
     simulate.add_argument(
         "--system",
         default="sedal",
-        help="sedal (default), system1 to system7, farthest, or module:name",
+        help="sedal (default), system1 to system7, farthest, probe, or module:name",
     )
     simulate.add_argument(
         "--budgets",

@@ -40,6 +40,8 @@ class Embedded:
     duration: float
     cut_apart: Callable[[Sequence[int]], Tensor] | None = field(default=None, repr=False)
     """Given the first frame of each segment, frames that were embedded one segment at a time."""
+    scene: str = ""
+    """Its acoustic scene, if that is known without listening."""
 
 
 def _embed_blocks(tape: Tape, encoder: Encoder, first: int, last: float) -> Iterator[Tensor]:

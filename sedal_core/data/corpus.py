@@ -1,7 +1,7 @@
 """Recordings with their true events: what every data set becomes."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -96,4 +96,7 @@ class Corpus:
                     f"An event of {recording.name} starts at {late[0]:g} s,"
                     f" but the recording ends at {recording.duration:g} s."
                 )
+        if "scene_label" in self.events:
+            scenes = self.events.groupby("filename")["scene_label"].first().fillna("")
+            return [replace(recording, scene=scenes[recording.name]) for recording in recordings]
         return recordings

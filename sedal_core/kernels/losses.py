@@ -42,6 +42,11 @@ def strong_label_loss(
     return _cross_entropy(logits[index], targets[index], None if known is None else known[owner])
 
 
+def curriculum_gate(in_scene: Tensor, alpha: float) -> Tensor:
+    """Tonami's Eq. 3: ``alpha`` where ``in_scene`` is 1, and ``1 - alpha`` where it is 0."""
+    return alpha * in_scene + (1 - alpha) * (1 - in_scene)
+
+
 def curriculum_loss(
     logits: Tensor, targets: Tensor, in_scene: Tensor, alpha: float = 0.25
 ) -> Tensor:
@@ -52,5 +57,4 @@ def curriculum_loss(
         in_scene: ``(B, C)`` bool, does the class occur anywhere in the clip's scene.
         alpha: in [0, 1], the weight of such classes. The others get ``1 - alpha``.
     """
-    flags = in_scene[:, None].to(logits)
-    return _cross_entropy(logits, targets, alpha * flags + (1 - alpha) * (1 - flags))
+    return _cross_entropy(logits, targets, curriculum_gate(in_scene[:, None].to(logits), alpha))

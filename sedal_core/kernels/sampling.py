@@ -70,6 +70,7 @@ class SegmentPool:
 
     Attributes:
         points: ``(N, D)`` the embeddings at unit length.
+        norms: ``(N,)`` the embeddings' own lengths.
         available: ``(N,)`` bool, may the segment still be picked.
         annotated: ``(N,)`` bool.
         closeness: ``(N,)`` the cosine with the nearest annotated segment, -2 while there is none.
@@ -77,7 +78,8 @@ class SegmentPool:
 
     def __init__(self, segment_embeddings: Tensor) -> None:
         dtype = torch.promote_types(segment_embeddings.dtype, torch.float32)
-        self.points = F.normalize(segment_embeddings.detach().to(dtype), dim=1)
+        embeddings = segment_embeddings.detach().to(dtype)
+        self.points, self.norms = F.normalize(embeddings, dim=1), embeddings.norm(dim=1)
         self.closeness = self.points.new_full((len(self.points),), _UNRELATED)
         self.annotated = torch.zeros_like(self.closeness, dtype=torch.bool)
         self.available = ~self.annotated
@@ -125,6 +127,24 @@ class SegmentPool:
         if self._labels is None and generator is not None:
             levels[self.random(1, generator)] = 0
         return self._by_level(levels, count)
+
+    def weighted_farthest(self, weights: Tensor, count: int) -> Tensor:
+        """Farthest-traversal, with each distance multiplied by its segment's ``(N,)`` weight.
+
+        It looks only at the heaviest thousand or so.
+        """
+        shortlist = self.lowest(-weights, max(_SHORTLIST, 4 * count))
+        points, weights = self.points[shortlist], weights.to(self.points)[shortlist]
+        distances = 1 - self.closeness[shortlist].clamp(-1, 1)
+        taken, picks = torch.zeros_like(shortlist, dtype=torch.bool), [shortlist[:0]]
+        for _ in range(min(count, len(shortlist))):
+            pick = (weights * distances).masked_fill_(taken, -torch.inf).argmax(0, keepdim=True)
+            distances = torch.minimum(
+                distances, 1 - torch.mv(points, points.index_select(0, pick)[0])
+            )
+            taken.index_fill_(0, pick, True)
+            picks.append(pick)
+        return shortlist[torch.cat(picks)]
 
     def mismatch_first(self, predicted: Tensor, count: int = 150) -> Tensor:
         """Eq. 2: farthest-traversal, where model and neighbour agree least first.

@@ -15,6 +15,7 @@ from sedal_core.kernels.device import pick_device
 from sedal_core.labelling.recordings import Notify
 from sedal_core.labelling.store import Store
 from sedal_core.learning.answers import Answer
+from sedal_core.learning.foreground import prepared
 from sedal_core.learning.inference import (
     FrameOutput,
     detected_events,
@@ -22,8 +23,16 @@ from sedal_core.learning.inference import (
     windows_in_context,
 )
 from sedal_core.learning.learner import ActiveLearner
-from sedal_core.learning.systems import get_system
-from sedal_core.models.detector import Detector, Scaling
+from sedal_core.learning.recipe import Recipe
+from sedal_core.learning.systems import System, get_system
+from sedal_core.models.detector import Detector
+from sedal_core.models.scaling import Scaling
+
+# Version 0.1 stored System 5's detector, under this text. It is used until the labels change.
+_FIRST_RECIPE = (
+    "Recipe(hidden=32, layers=1, components=256, minibatch=32, learning_rate=0.007, dropout=0.6,"
+    " least_steps=200, epochs=8.0, first_check=0.6, checks=5, validation=0.3333333333333333)"
+)
 
 
 class ModelFile:
@@ -52,9 +61,11 @@ class ModelFile:
         ids = [
             label.id for label, answer in zip(labels, self.answers, strict=True) if answer.labels
         ]
-        self.key = digest(
-            ids, len(self.classes), cache.entry("").name, repr(self._system.recipe), seed
+        self.key, self._first_key = (
+            digest(ids, len(self.classes), cache.entry("").name, recipe, seed)
+            for recipe in (repr(self._system.recipe), _FIRST_RECIPE)
         )
+        self._frame_step = cache.encoder.frame_step
 
     def check_learnable(self, notify: Notify) -> None:
         """A class with examples alone would be found everywhere, so it is left out, and said to be."""
@@ -72,15 +83,16 @@ class ModelFile:
             notify(f"Not detected yet: {lack}.")
 
     def load(self) -> Detector | None:
+        recipes = {self.key: self._system.recipe, self._first_key: Recipe()}
         try:
             with safetensors.safe_open(self.path, "pt") as file:
-                if (file.metadata() or {}).get("key") != self.key:
+                if (recipe := recipes.get((file.metadata() or {}).get("key", ""))) is None:
                     return None
                 state = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
         except (FileNotFoundError, safetensors.SafetensorError):
             return None
-        recipe, scaling = self._system.recipe, Scaling(state["mean"], state["matrix"])
-        detector = Detector(scaling, len(self.classes), hidden=recipe.hidden, layers=recipe.layers)
+        scaling = Scaling(state["mean"], state["matrix"], recipe.background, state.get("usual"))
+        detector = recipe.detector(scaling, len(self.classes), self._frame_step)
         detector.load_state_dict(state)
         return detector.to(pick_device())
 
@@ -109,7 +121,10 @@ class ModelFile:
         return detected_events(recordings, kept, self.learnable)
 
     def detect(self, detector: Detector, recordings: Sequence[Embedded]) -> pd.DataFrame:
-        windows = [list(windows_in_context(r, self._system.context)) for r in recordings]
+        # More context than the frame network needs does not change its output.
+        windows = [
+            list(windows_in_context(r, System.context)) for r in prepared(detector, recordings)
+        ]
         return self.events(recordings, run_detector(detector, windows))
 
 

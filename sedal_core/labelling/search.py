@@ -5,17 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from sedal_core.labelling.audit import Audit
 from sedal_core.labelling.model import ModelFile
 from sedal_core.learning.answers import Span
+from sedal_core.learning.foreground import foreground_means
 from sedal_core.learning.samplers import Scores
 from sedal_core.learning.segmentation import LONGEST, SHORTEST, Segments
-
-_ENOUGH = 5  # segments from which a recording's background can be told
 
 
 def _best_first(segments: Segments, scores: Tensor) -> Iterator[Span]:
@@ -23,14 +21,13 @@ def _best_first(segments: Segments, scores: Tensor) -> Iterator[Span]:
 
 
 class Foreground:
-    """Each segment less its recording's median, so that a shared background is no likeness."""
+    """Each segment less its neighbours' median, so that a shared background is no likeness."""
 
     def __init__(self, segments: Segments, means: Tensor) -> None:
-        means = means.cpu()
-        usual = means[:: len(means) // 2000 + 1].median(dim=0).values
-        own = [means[segments.of(recording.name)] for recording in segments.recordings]
-        centred = [m - (m.median(dim=0).values if len(m) >= _ENOUGH else usual) for m in own]
-        self._segments, self._points = segments, F.normalize(torch.cat(centred))
+        self._segments, self._points = (
+            segments,
+            F.normalize(foreground_means(segments, means.cpu())),
+        )
 
     def most_like(self, examples: Sequence[Span]) -> Iterator[Span]:
         indices = [index for span in examples for index in self._segments.under(span)]

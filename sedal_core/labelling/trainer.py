@@ -11,7 +11,7 @@ from sedal_core.labelling.project import Project
 from sedal_core.labelling.search import Foreground, Opinion
 from sedal_core.learning.answers import Span
 from sedal_core.learning.learner import ActiveLearner
-from sedal_core.learning.samplers import Scores, farthest_first
+from sedal_core.learning.samplers import Scores, outliers_first
 
 _AHEAD = 200  # spans proposed at once, far more than are answered during one training
 _SPARE_CORES = max(1, torch.get_num_threads() - 1)  # one is left for the listener's key presses
@@ -115,6 +115,6 @@ class Trainer:
         for recording in learner.segments.recordings:
             if recording.name not in audible:
                 learner.pool.available[learner.segments.of(recording.name)] = False
-        self.queue = learner.propose(_AHEAD, sampler=None if with_model else farthest_first)
+        self.queue = learner.propose(_AHEAD, sampler=None if with_model else outliers_first)
         with written_whole(self._queue_file) as scratch:
             scratch.write_text(json.dumps(self.queue))

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from sedal_core.data.cache import Embedded
-from sedal_core.kernels.losses import partial_sequence_loss, strong_label_loss
+from sedal_core.kernels.losses import curriculum_gate, partial_sequence_loss, strong_label_loss
 from sedal_core.kernels.pooling import segment_frames
 from sedal_core.learning.answers import Answer, Span
 from sedal_core.learning.segmentation import LONGEST
@@ -81,13 +81,32 @@ class Examples:
         self._labels, known, strong = torch.tensor(flags)[order].to(device).unbind(dim=2)
         # A second of strong labels weighs as much as one weak label.
         self._weak, self._strong = known & ~strong, strong * step
+        # A class belongs to a scene once an answer has found it there.
+        scenes = [recordings[answer.span.recording].scene for answer in answers]
+        found = {
+            (scene, c)
+            for scene, a in zip(scenes, answers, strict=True)
+            for c in a.labels
+            if a.labels[c]
+        }
+        in_scene = torch.tensor([[(scene, c) in found for c in classes] for scene in scenes])
+        self._in_scene = in_scene[order].to(device, torch.float32)
         self._has_weak, self._has_strong = bool(self._weak.any()), bool(strong.any())
 
     def __len__(self) -> int:
         return len(self._windows)
 
-    def loss(self, detector: Detector, batch: Tensor, mask: Tensor | None = None) -> Tensor:
-        """The summed loss of the examples with these indices. ``mask`` multiplies their frames."""
+    def loss(
+        self,
+        detector: Detector,
+        batch: Tensor,
+        mask: Tensor | None = None,
+        alpha: float | None = None,
+    ) -> Tensor:
+        """The summed loss of the examples with these indices.
+
+        ``mask`` multiplies their frames, and ``alpha`` turns on the curriculum's gate.
+        """
         device = self._frames.device
         start, stop = self._windows[batch].unbind(dim=1)
         lengths = stop - start
@@ -102,11 +121,12 @@ class Examples:
         row, (_, answers) = segment_frames(torch.cat([batch[:, None], self._answers[batch]], dim=1))
         segments = torch.cat([row[:, None], self._bounds[answers]], dim=1).to(device)
         loss = logits.new_zeros(())
+        gate = 1 if alpha is None else curriculum_gate(self._in_scene[answers], alpha)
         if self._has_weak:
-            labels, known = self._labels[answers], self._weak[answers]
+            labels, known = self._labels[answers], gate * self._weak[answers]
             loss = loss + partial_sequence_loss(logits, weights, segments, labels, known=known)
         if self._has_strong:
             loss = loss + strong_label_loss(
-                logits, self._targets[index], segments, known=self._strong[answers]
+                logits, self._targets[index], segments, known=gate * self._strong[answers]
             )
         return loss

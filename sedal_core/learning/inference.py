@@ -64,15 +64,14 @@ def run_detector(detector: Detector, recordings: Sequence[Sequence[Window]]) -> 
         outputs = torch.stack(detector(detector.scale(frames).transpose(0, 1), lengths), dim=2)
         kept += [row[: len(w.frames)][w.keep] for row, w in zip(outputs, batch, strict=True)]
     parts = iter(kept)
-    return [
-        FrameOutput(*torch.cat([next(parts) for _ in windows]).unbind(1)) for windows in recordings
-    ]
+    joined = (torch.cat([next(parts) for _ in windows]).unbind(1) for windows in recordings)
+    return [FrameOutput(detector.decide(logits), weights) for logits, weights in joined]
 
 
 def detected_events(
     recordings: Sequence[Embedded], outputs: Sequence[FrameOutput], classes: Sequence[str]
 ) -> pd.DataFrame:
-    """Runs of frames above 0.5, unsmoothed, with their mean probability as ``confidence``."""
+    """Runs of frames with a positive logit, with their mean probability as ``confidence``."""
     found = {}
     for recording, output in zip(recordings, outputs, strict=True):
         events, step = roll_to_events(output.logits > 0), recording.frame_step

@@ -13,6 +13,7 @@ from sedal_core.kernels.device import one_thread, pick_device
 from sedal_core.kernels.pooling import attention_logits, segment_means
 from sedal_core.kernels.sampling import SegmentPool
 from sedal_core.learning.answers import Answer, Span
+from sedal_core.learning.foreground import fit_scaling, foreground_points, prepared
 from sedal_core.learning.inference import (
     FrameOutput,
     Window,
@@ -24,10 +25,8 @@ from sedal_core.learning.samplers import Query, Sampler, Scores
 from sedal_core.learning.segmentation import Segments
 from sedal_core.learning.systems import System, get_system
 from sedal_core.learning.training import seed_for, train
-from sedal_core.models.detector import Detector, Scaling
+from sedal_core.models.detector import Detector, Probe, RecurrentDetector
 from sedal_core.models.recurrent import SMALL
-
-_SCALING_FRAMES = 20_000
 
 
 class ActiveLearner:
@@ -53,13 +52,20 @@ class ActiveLearner:
         self.system, self.seed, self.device = get_system(system), seed, pick_device(device)
         self.segments = Segments(recordings, self.system.segmenter, self.device)
         self.duration = sum(recording.duration for recording in recordings)
-        heard = self.segments.cut_apart() if self.system.context == 0 else recordings
-        self._heard = {recording.name: recording for recording in heard}
-        stride = math.ceil(sum(len(recording.frames) for recording in heard) / _SCALING_FRAMES)
-        sample = torch.cat([r.frames[i % stride :: stride] for i, r in enumerate(heard)])
-        self._scaling = Scaling.fit(sample, self.system.recipe.components)
-        self.means = self.segments.means()
+        self._embedded = self._as_heard(self.segments)
+        self._scaling = fit_scaling(self._embedded, self.system.recipe)
+        self._heard = prepared(self._untrained(1).to(self.device), self._embedded)
+        self.means = self._points = self.segments.means()
+        if self.system.points == "foreground":
+            self._points = foreground_points(self.segments, self.means)
         self.reset(classes)
+
+    def _as_heard(self, segments: Segments) -> list[Embedded]:
+        is_alone = self.system.context == 0 and self.system.recipe.head is not Probe
+        return segments.cut_apart() if is_alone else segments.recordings
+
+    def _untrained(self, classes: int) -> Detector:
+        return self.system.recipe.detector(self._scaling, classes, self._embedded[0].frame_step)
 
     def reset(self, classes: Sequence[str]) -> None:
         """Forget every answer, and go on with these classes."""
@@ -67,7 +73,7 @@ class ActiveLearner:
             raise InputError("There is no class to learn: the labels name none.")
         self.classes = list(classes)
         self.answers: list[Answer] = []
-        self.pool = SegmentPool(self.means)
+        self.pool = SegmentPool(self._points)
         self._labels = torch.zeros(len(self.segments), len(classes), dtype=torch.bool)
         self._detector: Detector | None = None
         self._outputs: list[FrameOutput] | None = None
@@ -114,16 +120,13 @@ class ActiveLearner:
     def detector(self) -> Detector:
         """The detector trained on the answers so far."""
         if self._detector is None:
-            recipe = self.system.recipe
-            detector = Detector(
-                self._scaling, len(self.classes), hidden=recipe.hidden, layers=recipe.layers
-            )
+            recipe, detector = self.system.recipe, self._untrained(len(self.classes))
             detector.initialise(torch.Generator().manual_seed(seed_for(self.seed, "weights")))
-            with one_thread(recipe.hidden <= SMALL):
+            with one_thread(recipe.head is not RecurrentDetector or recipe.hidden <= SMALL):
                 train(
                     detector.to(self.device),
                     self.answers,
-                    self._heard,
+                    {recording.name: recording for recording in self._heard},
                     self.classes,
                     recipe=recipe,
                     context=self.system.context,
@@ -139,7 +142,11 @@ class ActiveLearner:
     def pool_outputs(self) -> list[FrameOutput]:
         """The detector's output for every frame of the pool."""
         if self._outputs is None:
-            self._outputs = self._run(list(self._heard.values()), self.segments)
+            detector = self.detector()
+            # An adopted detector may have been scaled on another pool.
+            is_own = torch.equal(detector.mean.cpu(), self._scaling.mean)
+            heard = self._heard if is_own else prepared(detector, self._embedded)
+            self._outputs = self._run(heard, self.segments)
         return self._outputs
 
     def scores(self) -> Scores:
@@ -154,9 +161,9 @@ class ActiveLearner:
     def frame_outputs(self, recordings: Sequence[Embedded]) -> list[FrameOutput]:
         """The detector's output for every frame of these recordings."""
         if self.system.context > 0:
-            return self._run(recordings, None)
+            return self._run(prepared(self.detector(), recordings), None)
         segments = Segments(recordings, self.system.segmenter, self.device)
-        return self._run(segments.cut_apart(), segments)
+        return self._run(prepared(self.detector(), self._as_heard(segments)), segments)
 
     def detect(self, recordings: Sequence[Embedded]) -> pd.DataFrame:
         """An event table for these recordings."""

@@ -1,4 +1,4 @@
-"""A system is data. These are the paper's Table II, farthest-first alone, and our default."""
+"""A system is data. These are the paper's Table II, two more baselines, and our default."""
 
 import pkgutil
 import sys
@@ -8,7 +8,8 @@ from typing import Literal
 
 from sedal_core.errors import InputError
 from sedal_core.learning import samplers, segmentation
-from sedal_core.learning.training import Recipe
+from sedal_core.learning.recipe import Recipe
+from sedal_core.models.detector import REACH, FrameDetector, Probe
 
 
 @dataclass(frozen=True)
@@ -23,12 +24,29 @@ class System:
     context: float = 2.0
     """Seconds that the detector sees on each side of a segment.
 
-    0 is the segment alone, which is then embedded alone too. ``math.inf`` is the whole recording.
+    0 is the segment alone, which is then embedded alone too, except for a probe. ``math.inf`` is
+    the whole recording.
     """
     recipe: Recipe = field(default_factory=Recipe)
+    points: Literal["embedding", "foreground"] = "embedding"
+    """What the sampler compares: mean frames, or how they differ from their neighbours."""
 
 
 _SYSTEM_1 = System("system1", sampler=samplers.at_random)
+_OURS = Recipe(
+    head=FrameDetector,
+    hidden=128,
+    background=0.5,
+    whitening=0.2,
+    level=0.3,
+    dropout=0.5,
+    least_steps=400,
+    learning_rate=5e-3,
+    weight_decay=1.0,
+    validation=0,
+    smoothing=0.4,
+    threshold=0.4,
+)
 
 SYSTEMS = {
     system.name: system
@@ -43,7 +61,27 @@ SYSTEMS = {
         System("system6", sampler=samplers.least_certain),
         System("system7", segmenter=segmentation.fixed_length),
         System("farthest", sampler=samplers.farthest_first),
-        System("sedal"),
+        System(
+            "probe",
+            sampler=samplers.least_certain,
+            segmenter=segmentation.fixed_length,
+            context=0.0,
+            recipe=Recipe(
+                head=Probe,
+                validation=0,
+                level=0.3,
+                least_steps=400,
+                learning_rate=2e-2,
+                dropout=0,
+            ),
+        ),
+        System(
+            "sedal",
+            sampler=samplers.doubtful_and_new,
+            points="foreground",
+            context=REACH,
+            recipe=_OURS,
+        ),
     )
 }
 

@@ -1,50 +1,20 @@
-"""The one training recipe: from scratch, with Adam, keeping the best weights on validation."""
+"""The one training loop: from scratch, with Adam, keeping the best weights if any are validated."""
 
 import copy
 import hashlib
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
 from sedal_core.data.cache import Embedded
-from sedal_core.errors import InputError
 from sedal_core.learning.answers import Answer
+from sedal_core.learning.curriculum import schedule
 from sedal_core.learning.examples import Examples, pieces
+from sedal_core.learning.recipe import Recipe
+from sedal_core.learning.teacher import MeanTeacher
 from sedal_core.models.detector import Detector
-
-
-@dataclass(frozen=True)
-class Recipe:
-    """The detector's size, and how it is trained. The defaults are sized for two cores."""
-
-    hidden: int = 32
-    layers: int = 1
-    components: int | None = 256
-    """Principal components of the embeddings that the detector is given. None gives it all."""
-    minibatch: int = 32
-    learning_rate: float = 7e-3
-    dropout: float = 0.6
-    """The share of input dimensions hidden from each training example."""
-    least_steps: int = 200
-    epochs: float = 8.0
-    """Passes over the training labels, once they come to more than ``least_steps``."""
-    first_check: float = 0.6
-    """The share of the steps before the first check.
-
-    A half-trained model hedges, which suits the event-rich validation labels but puts plain
-    background near the threshold, where it gives false alarms by the hundred.
-    """
-    checks: int = 5
-    """How many times the validation loss is measured."""
-    validation: float = 1 / 3
-    """The chance that an answer is held out."""
-
-    def __post_init__(self) -> None:
-        if min(self.hidden, self.layers, self.minibatch, self.least_steps, self.checks) < 1:
-            raise InputError("A recipe needs at least 1 unit, layer, example, step and check.")
 
 
 def seed_for(*parts: object) -> int:
@@ -95,7 +65,12 @@ def train(
     if training is None:
         return
     generator = torch.Generator().manual_seed(seed_for(seed, "batches", len(parts)))
-    optimiser = torch.optim.Adam(detector.parameters(), recipe.learning_rate, fused=True)
+    optimiser = torch.optim.AdamW(
+        detector.parameters(), recipe.learning_rate, weight_decay=recipe.weight_decay, fused=True
+    )
+    teacher = (
+        MeanTeacher(detector, list(recordings.values()), generator) if recipe.teacher else None
+    )
     steps = max(recipe.least_steps, math.ceil(recipe.epochs * len(training) / recipe.minibatch))
     checks = torch.linspace(steps, recipe.first_check * steps, recipe.checks).ceil().tolist()
     batches = _batches(len(training), recipe.minibatch, generator)
@@ -107,7 +82,14 @@ def train(
             >= recipe.dropout
         )
         optimiser.zero_grad()
-        training.loss(detector, batch, shown.to(detector.matrix) / (1 - recipe.dropout)).backward()
+        mask = shown.to(detector.matrix) / (1 - recipe.dropout)
+        alpha = None if recipe.curriculum is None else schedule(step, steps, recipe.curriculum)
+        loss = training.loss(detector, batch, mask, alpha)
+        if teacher:
+            loss = loss + recipe.teacher * step / steps * teacher.loss(mask)
+        loss.backward()
+        if not recipe.validation:  # no step can be picked as the best, so the last must settle
+            optimiser.param_groups[0]["lr"] = recipe.learning_rate * (1 - (step - 1) / steps)
         torch.nn.utils.clip_grad_norm_(detector.parameters(), 1.0, foreach=False)
         optimiser.step()
         if validation is not None and step in checks:

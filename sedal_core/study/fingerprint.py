@@ -66,15 +66,18 @@ class Fingerprint:
     Args:
         values: anything that can be pickled.
         editable: packages to follow even if they are installed, such as that of a user's sampler.
+        settled: functions to leave out, since what they would give is among the values.
 
     Attributes:
         modules: the user's modules that were followed, which a worker must be sent.
     """
 
-    def __init__(self, values: object, editable: Iterable[str] = ()) -> None:
+    def __init__(
+        self, values: object, editable: Iterable[str] = (), settled: Iterable[object] = ()
+    ) -> None:
         self._editable = {"sedal_core", *map(_package, editable)} - sys.stdlib_module_names
         self._hash = hashlib.sha256()
-        self._seen: dict[int, tuple[int, object]] = {}
+        self._seen: dict[int, tuple[int, object]] = {id(each): (-1, each) for each in settled}
         self.modules: set[str] = set()
         self._add(values)
         self.key = self._hash.hexdigest()[:32]

@@ -20,6 +20,7 @@ from sedal_core.data.corpus import Corpus
 from sedal_core.data.files import cache_home, digest, written_whole
 from sedal_core.errors import InputError
 from sedal_core.kernels.device import describe_device, one_thread
+from sedal_core.learning.systems import get_system
 from sedal_core.study.fingerprint import Fingerprint
 from sedal_core.workers import spread
 
@@ -52,6 +53,11 @@ class Done(NamedTuple):
     hardware: str
 
 
+def _code(job: Job) -> str:
+    # A job holds its own system, so a change to the others in the table does not concern it.
+    return Fingerprint(job.function, settled=[get_system]).key
+
+
 def _fingerprint(job: Job) -> Fingerprint:
     # A sampler from an installed package may be edited with no change of version.
     plugged = [
@@ -61,7 +67,7 @@ def _fingerprint(job: Job) -> Fingerprint:
         for part in vars(setting).values()
         if callable(part)
     ]
-    return Fingerprint((job.function, job.inputs.key, job.settings), filter(None, plugged))
+    return Fingerprint((_code(job), job.inputs.key, job.settings), filter(None, plugged))
 
 
 def _stored(path: Path) -> Done | None:
@@ -79,7 +85,7 @@ def _packed(job: Job, fingerprint: Fingerprint, path: Path) -> bytes:
     for name in modules:
         cloudpickle.register_pickle_by_value(sys.modules[name])
     try:
-        return cloudpickle.dumps((job, Fingerprint(job.function).key, path))
+        return cloudpickle.dumps((job, _code(job), path))
     finally:
         for name in modules:
             cloudpickle.unregister_pickle_by_value(sys.modules[name])
@@ -89,7 +95,7 @@ def _work(packed: bytes) -> Done:
     job, code, path = cloudpickle.loads(packed)
     if (done := _stored(path)) is not None:
         return done
-    if Fingerprint(job.function).key != code:
+    if _code(job) != code:
         raise InputError(
             "A worker has other code or library versions than this program: restart both, from"
             " one environment."

@@ -19,6 +19,7 @@ _SYSTEMS = {
     "system6": ("System 6: uncertainty", PALETTE[1]),
     "system7": ("System 7: fixed 2 s", PALETTE[9]),
     "farthest": ("farthest-first", PALETTE[6]),
+    "probe": ("linear probe", PALETTE[8]),
     "sedal": ("sedal", PALETTE[3]),
 }
 _AXIS_LABELS = {

@@ -12,9 +12,9 @@ from sedal_core.data.published import LOADERS, Published, Tables
 from sedal_core.errors import InputError
 from sedal_core.learning.curriculum import Course
 from sedal_core.learning.pretraining import Lessons
+from sedal_core.learning.recipe import Recipe
 from sedal_core.learning.simulation import Task, check_budgets
 from sedal_core.learning.systems import System, get_system
-from sedal_core.learning.training import Recipe
 from sedal_core.models.encoders import load_encoder
 
 RARE = ("synthetic", "rare", "tut-rare")
@@ -103,6 +103,10 @@ class Profile:
     def system(self, system: System | str) -> System:
         """A system with this profile's network and context, where it states none of its own."""
         system = get_system(system)
+        if (
+            system.recipe.head is not Recipe.head
+        ):  # a profile sizes the paper's network, and no other
+            return system
         own = {k: v for k, v in vars(system.recipe).items() if v != getattr(Recipe, k)}
         context = self.context if system.context == System.context else system.context
         return replace(system, recipe=replace(self.recipe, **own), context=float(context))

@@ -41,6 +41,7 @@ def scene_inputs(
     profile: Profile, splits: Sequence[str] = ("tune", "validation", "test")
 ) -> Inputs:
     """What is trained on, what weights and thresholds are chosen on, and what is scored."""
+    profile.data().corpus(splits[-1], progress=True).scenes()  # the plainest fault is named first
     corpora = tuple(profile.data().corpus(split, progress=True) for split in splits)
     for corpus in corpora:
         corpus.scenes()  # refused now, and not after the embedding

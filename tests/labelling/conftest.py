@@ -3,13 +3,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from sedal_core import SYSTEMS, Event, Project, Recipe, Session
+from sedal_core import SYSTEMS, Event, Project, Session
 from sedal_core.data.events import event_table, write_events
 
 
 @pytest.fixture(autouse=True)
 def _quick_training(monkeypatch):
-    recipe = Recipe(hidden=8, components=16, least_steps=50, learning_rate=0.05, dropout=0.1)
+    recipe = replace(SYSTEMS["sedal"].recipe, least_steps=100, learning_rate=0.02)
     monkeypatch.setitem(SYSTEMS, "sedal", replace(SYSTEMS["sedal"], recipe=recipe))
 
 

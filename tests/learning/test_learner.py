@@ -22,6 +22,9 @@ from sedal_core.data.events import event_table, events_by_file
 from sedal_core.learning import inference, segmentation
 from sedal_core.learning.examples import Examples
 from sedal_core.learning.training import split_answers
+from sedal_core.models.detector import FrameDetector, Size
+from sedal_core.models.scaling import Scaling
+from sedal_core.study.ablations import CURRICULUM, TEACHER
 
 SMALL = Recipe(hidden=8, least_steps=50, epochs=2, learning_rate=0.05, dropout=0.1)
 
@@ -37,7 +40,7 @@ def trace(task, system, seed=0):
     return last.learner.answers, weights, last.detections.to_csv()
 
 
-@pytest.mark.parametrize("name", sorted(SYSTEMS.keys() - {"sedal"}))
+@pytest.mark.parametrize("name", sorted(SYSTEMS.keys() - {"sedal", "probe"}))
 def test_every_system_learns(toy_task, device, name):
     (point,) = simulate(toy_task, small(name), [40], batch=10, late_batch=30, device=device)
     assert point.figures["error_rate"] < (0.9 if name == "system2" else 0.6)
@@ -188,3 +191,67 @@ def test_examples_give_the_loss_of_each_window_run_alone(toy_task, context):
     torch.testing.assert_close(
         examples.loss(detector, torch.arange(len(examples)).flip(0)), expected
     )
+
+
+@pytest.mark.parametrize(
+    "system",
+    ["sedal", "probe", TEACHER, CURRICULUM],
+    ids=["sedal", "probe", "teacher", "curriculum"],
+)
+def test_our_systems_learn(toy_task, device, system):
+    (point,) = simulate(toy_task, system, [10], batch=5, device=device)
+    assert point.figures["error_rate"] < (0.7 if system == "probe" else 0.4)
+
+
+def test_sedal_never_sees_a_label_that_it_did_not_ask_for(toy_task):
+    before = trace(toy_task, "sedal")
+    asked = {answer.span.recording for answer in before[0]}
+    altered = {
+        file: events if file in asked else [Event(0, 20, "a"), Event(0, 20, "b")]
+        for file, events in events_by_file(toy_task.pool_events).items()
+    }
+    assert len(asked) < len(altered)
+    assert trace(replace(toy_task, pool_events=event_table(altered)), "sedal") == before
+
+
+def test_sedal_hears_a_sound_that_fills_its_recordings_and_a_clip_that_is_all_event():
+    generator = torch.Generator().manual_seed(0)
+
+    def recording(name, frames, level):
+        return Embedded(
+            name, 0.3 * torch.randn(frames, 8, generator=generator) + level, 0.1, frames / 10
+        )
+
+    learner = ActiveLearner([recording(str(i), 300, 2 * (i < 3)) for i in range(12)], ["hum"])
+    learner.teach(Answer(Span(str(i), 4, 6), {"hum": i < 3}) for i in range(12))
+    found = learner.detect(
+        [recording("long", 300, 2), recording("clip", 9, 2), recording("quiet", 300, 0)]
+    )
+    assert found.dropna()[["filename", "onset", "offset"]].to_numpy().tolist() == [
+        ["long", 0, 30],
+        ["clip", 0, 0.9],
+    ]
+
+
+def test_the_gate_takes_its_flags_from_the_answers_of_each_scene(toy_task):
+    recordings = {
+        r.name: replace(r, scene=scene) for r, scene in zip(toy_task.pool, "xxy", strict=False)
+    }
+    answers = [Answer(Span(name, 0, 2), {"a": name == "pool0"}) for name in recordings]
+    detector = ActiveLearner(toy_task.pool, ["a"], small(), device="cpu").detector()
+    examples = Examples(answers, recordings, ["a"], detector, 0)
+    rows = torch.arange(3)[:, None]
+    weights = [
+        examples.loss(detector, row, alpha=0.25) / examples.loss(detector, row) for row in rows
+    ]
+    assert torch.stack(weights).tolist() == pytest.approx([0.25, 0.25, 0.75])
+
+
+def test_the_frame_network_equals_a_plain_loop_and_ignores_padding(device):
+    torch.manual_seed(0)
+    network = FrameDetector(Scaling(torch.zeros(5), torch.eye(5)), Size(2, 7, 1, 0.1)).to(device)
+    frames, lengths = torch.randn(3, 9, 5, device=device), torch.tensor([9, 1, 4])
+    for row, logits, length in zip(frames, network(frames, lengths)[0], lengths, strict=True):
+        each = network.classify(network.hidden(row[:length]).relu())
+        expected = torch.stack([each[max(0, t - 2) : t + 3].mean(dim=0) for t in range(length)])
+        torch.testing.assert_close(logits[:length], expected)

@@ -1,9 +1,13 @@
 import re
+import sys
 
+import layouts
 import nbformat
 import pandas as pd
 import pytest
+import torch
 
+from sedal_core import GatedCNN
 from sedal_core.cli import main
 from sedal_core.study.runner import find_notebooks
 
@@ -59,23 +63,87 @@ def test_a_failing_notebook_names_its_cell(tmp_path, capsys, source, cause):
     assert "Failed." in (tmp_path / "index.html").read_text()
 
 
-def test_every_notebook_runs_into_a_self_contained_report(tmp_path):
-    small = {"size": "0.1", "encoder": "log-mel", "seeds": "1", "budgets": "2,100"}
-    assert (
-        main(
-            [
-                "study",
-                "--out",
-                str(tmp_path),
-                *(word for item in small.items() for word in ("-p", *item)),
-            ]
-        )
-        == 0
+def study(*words, **parameters):
+    return main(
+        [
+            "study",
+            *map(str, words),
+            *(word for name, value in parameters.items() for word in ("-p", name, str(value))),
+        ]
     )
+
+
+def test_every_notebook_runs_into_a_self_contained_report(tmp_path):
+    small = {
+        "size": 0.1,
+        "seeds": 1,
+        "budgets": "5,100",
+        "least_steps": 5,
+        "steps": 2,
+        "epochs": 2,
+        "patience": 1,
+    }
+    assert study("--out", tmp_path, encoder="log-mel", **small) == 0
+    index = (tmp_path / "index.html").read_text()
     for path in find_notebooks([]):
         assert not any(cell.get("outputs") for cell in nbformat.read(path, 4).cells)
         page = (tmp_path / f"{path.stem}.html").read_text()
-        assert f'href="{path.stem}.html"' in (tmp_path / "index.html").read_text()
+        assert f'href="{path.stem}.html"' in index
         assert "data:image/png" in page
         assert not re.search(r'<script|<link|src="(?!data:)', page)
     assert len(pd.read_csv(tmp_path / "03_experiment_b.csv")) == 3 * 2
+    assert "Change points beat fixed 2 s" in index
+    assert "The curriculum beats plain BCE" in index
+
+
+def test_the_paper_profile_runs_on_the_papers_layouts(tmp_path, monkeypatch):
+    monkeypatch.setenv("SEDAL_DATA", str(tmp_path))
+    layouts.all_sets(tmp_path)
+    torch.save(GatedCNN().state_dict(), tmp_path / "weights.pkl")
+    short = {
+        "seeds": 2,
+        "budgets": "40",
+        "batch": 20,
+        "late_batch": 20,
+        "least_steps": 1,
+        "epochs": 1,
+        "patience": 1,
+        "exponents": 2,
+    }
+    encoder = f"gated-cnn:{tmp_path / 'weights.pkl'}"
+    assert study("03", "08", "--profile", "paper", "--out", tmp_path, encoder=encoder, **short) == 0
+    assert set(pd.read_csv(tmp_path / "03_experiment_b.csv").benchmark) == {
+        "tut-rare",
+        "tau-spatial",
+    }
+    assert pd.read_csv(tmp_path / "08_curriculum.csv").method.nunique() == 8
+    assert "128 channels and 0.02 s" in (tmp_path / "08_curriculum.html").read_text()
+
+
+def test_a_researchers_own_tables_and_sampler(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    layouts.recording(tmp_path / "a.wav", 20, (3, 5))
+    (tmp_path / "t.tsv").write_text("a.wav\t3\t5\t<b>$x$\n")
+    (tmp_path / "own.py").write_text(
+        "def last(query, count): return query.pool.available.nonzero()[-count:, 0]"
+    )
+    tables = {"train": "t.tsv", "test": "t.tsv", "seeds": 1}
+    assert (
+        study(
+            "05",
+            "--out",
+            "out",
+            **tables,
+            systems="system1,own:last",
+            encoder="log-mel",
+            budgets=10,
+            least_steps=5,
+        )
+        == 0
+    )
+    results = pd.read_csv("out/05_experiment_a2.csv")
+    assert results.system.tolist() == ["system1", "own:last"]
+    assert "f_score:<b>$x$" in results
+    assert study("08", "--out", "out", **tables) == 1
+    assert "no scene_label column" in capsys.readouterr().err

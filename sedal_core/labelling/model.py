@@ -28,7 +28,7 @@ from sedal_core.learning.systems import System, get_system
 from sedal_core.models.detector import Detector
 from sedal_core.models.scaling import Scaling
 
-# Version 0.1 stored System 5's detector, under this text. It is used until the labels change.
+# The first release stored System 5's detector, under this text. It is used until the labels change.
 _FIRST_RECIPE = (
     "Recipe(hidden=32, layers=1, components=256, minibatch=32, learning_rate=0.007, dropout=0.6,"
     " least_steps=200, epochs=8.0, first_check=0.6, checks=5, validation=0.3333333333333333)"

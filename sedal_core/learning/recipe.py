@@ -40,6 +40,7 @@ class Recipe:
     level: float = 0.1
     """As in ``Scaling.fit``."""
     weight_decay: float = 0.0
+    """At ``least_steps``. A longer training spreads the same decay over its steps."""
     smoothing: float = 0.0
     """Seconds on either side that probabilities are averaged over before the threshold."""
     threshold: float = 0.5

@@ -65,13 +65,14 @@ def train(
     if training is None:
         return
     generator = torch.Generator().manual_seed(seed_for(seed, "batches", len(parts)))
+    steps = max(recipe.least_steps, math.ceil(recipe.epochs * len(training) / recipe.minibatch))
+    decay = recipe.weight_decay * recipe.least_steps / steps
     optimiser = torch.optim.AdamW(
-        detector.parameters(), recipe.learning_rate, weight_decay=recipe.weight_decay, fused=True
+        detector.parameters(), recipe.learning_rate, weight_decay=decay, fused=True
     )
     teacher = (
         MeanTeacher(detector, list(recordings.values()), generator) if recipe.teacher else None
     )
-    steps = max(recipe.least_steps, math.ceil(recipe.epochs * len(training) / recipe.minibatch))
     checks = torch.linspace(steps, recipe.first_check * steps, recipe.checks).ceil().tolist()
     batches = _batches(len(training), recipe.minibatch, generator)
     history: list[float] = []

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from sedal_core import InputError, Project, evaluate, read_events
+from sedal_core import InputError, Project, Session, evaluate, read_events
 from sedal_core.cli import main
 from sedal_core.labelling import recordings
 from sedal_core.labelling.audit import Audit
@@ -166,3 +166,17 @@ def test_a_project_in_format_1_opens_whole(tmp_path):
         1,
         1,
     )
+
+
+def test_a_detector_from_the_first_release_is_used_until_the_labels_change(trained):
+    stored, model = Path(__file__).with_name("format1"), trained.folder / "model.safetensors"
+    shutil.copy(stored / model.name, model)
+    expected = pd.read_csv(stored / "detections.csv")
+    pd.testing.assert_frame_equal(trained.detect()[expected.columns], expected, atol=1e-3)
+    session = Session(trained)
+    session.wait()
+    assert len(session.trainer.opinion.events) == len(expected)
+    assert model.read_bytes() == (stored / model.name).read_bytes()
+    trained.store.undo(trained.store.labels()[0])
+    assert trained.detect().onset.count() >= 16
+    assert model.read_bytes() != (stored / model.name).read_bytes()

@@ -10,11 +10,11 @@ from joblib import Parallel, cpu_count, delayed, parallel_config
 from tqdm.auto import tqdm
 
 from sedal_core.errors import InputError
+from sedal_core.kernels.device import pick_device
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_MOST_WORKERS = 8  # each holds a pool in memory
 # Left alone, glibc hands each step's tensors back to the system, and a third of the CRNN's time
 # goes on getting them again.
 _ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**28)}
@@ -26,11 +26,14 @@ def scheduler() -> str | None:
 
 
 @contextmanager
-def _backend(items: int) -> Iterator[None]:
+def _backend(most: int) -> Iterator[None]:
     if (address := scheduler()) is None:
         for name, value in _ALLOCATOR.items():
             os.environ.setdefault(name, value)
-        with parallel_config("loky", n_jobs=min(cpu_count(), items, _MOST_WORKERS)):
+        workers = (
+            min(cpu_count(), most) if pick_device().type == "cpu" else 1
+        )  # a GPU is not shared
+        with parallel_config("loky", n_jobs=workers):
             yield
         return
     try:
@@ -48,12 +51,20 @@ def _backend(items: int) -> Iterator[None]:
 
 
 def spread(
-    function: Callable[[Item], Result], items: Sequence[Item], title: str, *, progress: bool = False
+    function: Callable[[Item], Result],
+    items: Sequence[Item],
+    title: str,
+    *,
+    most: int,
+    progress: bool = False,
 ) -> list[Result]:
-    """``function`` of each item, in order. It may be called twice for one whose worker dies."""
+    """``function`` of each item, in order. It may be called twice for one whose worker dies.
+
+    ``most`` limits the processes on this machine, each of which takes about 1 GB.
+    """
     if not items:
         return []
-    with _backend(len(items)), warnings.catch_warnings():
+    with _backend(min(most, len(items))), warnings.catch_warnings():
         # joblib replaces a worker whose memory has grown, and loses nothing by it.
         warnings.filterwarnings("ignore", "A worker stopped while some jobs")
         results = Parallel(return_as="generator", batch_size=1, pre_dispatch="all")(

@@ -128,7 +128,7 @@ class EmbeddingCache:
             shares[-1].append(path.absolute())
             room -= path.stat().st_size
         if scheduler() or len(shares) >= _LEAST_SHARES:
-            spread(self._fill, shares, "Embedding on workers", progress=progress)
+            spread(self._fill, shares, "Embedding on workers", most=4, progress=progress)
 
     def _fill(self, paths: Sequence[Path]) -> None:
         for path in paths:

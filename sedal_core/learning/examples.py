@@ -54,9 +54,10 @@ class Examples:
             for event in (event for answer in own for event in answer.events or ()):
                 # The frames whose middles lie in the event, and at least one.
                 start = min(round(event.onset / step), total - 1)
-                active[
-                    start : max(start + 1, round(event.offset / step)), classes.index(event.label)
-                ] = True
+                stop = max(start + 1, round(event.offset / step))
+                # A blurred output cannot rise for one frame alone, and would learn to stay down.
+                wider = max(0, detector.reach - (stop - start - 1) // 2)
+                active[max(0, start - wider) : stop + wider, classes.index(event.label)] = True
             # Each frame is stored once, however many windows hold it.
             frames.append(recording.frames[torch.from_numpy(needed)])
             targets.append(active[needed])

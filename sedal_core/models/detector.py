@@ -43,6 +43,8 @@ class Detector(nn.Module):
     matrix: Tensor
     usual: Tensor | None
     classify: nn.Linear
+    reach = 0
+    """Frames on either side that its output is blurred over."""
 
     def __init__(self, scaling: Scaling, size: Size) -> None:
         super().__init__()

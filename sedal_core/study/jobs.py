@@ -124,7 +124,7 @@ def run_jobs(jobs: Sequence[Job], *, progress: bool = True) -> list[Done]:
         for corpus in inputs.corpora:  # once, and not by every job that finds it missing
             corpus.embed(inputs.cache, progress=progress)
     packed = [_packed(*parts) for parts in todo.values()]
-    results |= zip(todo, spread(_work, packed, "Runs", progress=progress), strict=True)
+    results |= zip(todo, spread(_work, packed, "Runs", most=8, progress=progress), strict=True)
     return [results[path] for path in paths]
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from sedal_core import EmbeddingCache, Encoder, InputError
+from sedal_core import EmbeddingCache, Encoder, InputError, load_encoder
 from sedal_core.kernels.features import pool_frames
 
 
@@ -89,3 +89,17 @@ def test_a_damaged_entry_is_computed_again(ramp, tmp_path, damage):
 def test_a_recording_with_no_samples_is_named(ramp, tmp_path):
     with pytest.raises(InputError, match=r"a\.wav"):
         EmbeddingCache(Mean(), tmp_path).embed(ramp(0))
+
+
+def test_workers_embed_a_large_archive_as_one_process_does(wav, tmp_path, monkeypatch):
+    names = [wav(f"{i}.wav", np.random.default_rng(i).normal(0, 0.1, 8000)).name for i in range(4)]
+    encoder = load_encoder("log-mel")
+    alone = EmbeddingCache(encoder, tmp_path / "alone").embed_all(tmp_path, names)
+    monkeypatch.setattr("sedal_core.data.cache._SHARE", 1)
+    monkeypatch.setattr("sedal_core.data.cache._LEAST_SHARES", 4)
+    (tmp_path / "bad.wav").write_text("not sound")
+    shared = EmbeddingCache(encoder, tmp_path / "shared")
+    shared.fill([tmp_path / name for name in ["bad.wav", *names]])
+    assert len(list(shared.folder.iterdir())) == 4
+    for ours, theirs in zip(shared.embed_all(tmp_path, names), alone, strict=True):
+        torch.testing.assert_close(ours.frames, theirs.frames)

@@ -15,6 +15,7 @@ from sedal_core import (
     SimulatedAnnotator,
     Span,
     System,
+    Task,
     simulate,
 )
 from sedal_core.data.cache import Embedded
@@ -255,3 +256,19 @@ def test_the_frame_network_equals_a_plain_loop_and_ignores_padding(device):
         each = network.classify(network.hidden(row[:length]).relu())
         expected = torch.stack([each[max(0, t - 2) : t + 3].mean(dim=0) for t in range(length)])
         torch.testing.assert_close(logits[:length], expected)
+
+
+@pytest.mark.parametrize("labels", ["weak", "strong"])
+def test_sedal_finds_events_of_a_single_frame(labels):
+    frames = 0.3 * torch.randn(12, 200, 8, generator=torch.Generator().manual_seed(0))
+    starts = {str(i): [20 + 3 * i, 90, 150 - i] for i in range(12)}
+    for row, own in zip(frames, starts.values(), strict=True):
+        row[own] += 3
+    pool = [Embedded(name, row, 0.1, 20.0) for name, row in zip(starts, frames, strict=True)]
+    events = event_table(
+        {n: [(t / 10, t / 10 + 0.1, "click") for t in own] for n, own in starts.items()}
+    )
+    (point,) = simulate(
+        Task(pool, events, pool, events), replace(SYSTEMS["sedal"], labels=labels), [100]
+    )
+    assert point.figures["event_f_score"] > 0.95

@@ -64,7 +64,18 @@ def gradient(loss: Callable[..., Tensor]) -> Callable[..., Tensor]:
 def network(
     module: torch.nn.Module, part: Callable = lambda output: output
 ) -> Callable[..., Tensor]:
-    return torch.no_grad()(lambda *inputs: part(module.eval().to(inputs[0].device)(*inputs)))
+    """Its output on real frames. What it gives for padding is undefined, and differs by device."""
+
+    @torch.no_grad()
+    def run(frames: Tensor, *lengths: Tensor) -> Tensor:
+        output = part(module.eval().to(frames.device)(frames, *lengths))
+        return (
+            torch.cat([row[:n] for row, n in zip(output, *lengths, strict=True)])
+            if lengths
+            else output
+        )
+
+    return run
 
 
 def loss_inputs() -> tuple[Tensor, Tensor, Tensor, Tensor]:

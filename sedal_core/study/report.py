@@ -153,7 +153,7 @@ def write_index(folder: Path) -> None:
     for page in sorted(folder.glob("*.html")):
         if page.name != "index.html" and (found := head.search(page.read_text("utf-8", "replace"))):
             link = f'<a href="{quote(page.name)}">{found[1]}</a>'
-            items += f"<li>{link}<p>{found[2]}</p></li>"
+            items += f"<li>{link}<p>{re.sub('[*`]', '', found[2])}</p></li>"
             claims += (table := _claims(page)) and f"<h3>{link}</h3>{table}"
     body = (
         f"<h1>sedal reports</h1><p>{_SUMMARY}</p>"

@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from sedal_core.data.cache import Embedded, EmbeddingCache
-from sedal_core.data.events import events_by_file, read_events
+from sedal_core.data.events import classes_of, events_by_file, read_events
 from sedal_core.data.files import file_digest
 from sedal_core.errors import InputError
 
@@ -50,7 +50,7 @@ class Corpus:
 
     @property
     def classes(self) -> list[str]:
-        return sorted(self.events["event_label"].dropna().unique())
+        return classes_of(self.events)
 
     @cached_property
     def contents(self) -> list[str]:

@@ -69,6 +69,11 @@ def events_by_file(table: pd.DataFrame) -> dict[str, list[Event]]:
     return events
 
 
+def classes_of(*tables: pd.DataFrame) -> list[str]:
+    """The classes of these tables, sorted, as ``evaluate``'s counts are."""
+    return sorted({label for table in tables for label in table["event_label"].dropna()})
+
+
 def table_text(table: pd.DataFrame, separator: str = "\t") -> str:
     """Any table as delimited text, in which nothing would run as a spreadsheet formula."""
     table = table.copy()

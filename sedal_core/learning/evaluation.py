@@ -39,11 +39,6 @@ def evaluate(reference: pd.DataFrame, estimate: pd.DataFrame, *, resolution: flo
     )
 
 
-def classes_of(*tables: pd.DataFrame) -> list[str]:
-    """The classes of these tables, in the order of ``evaluate``'s counts."""
-    return sorted({label for table in tables for label in table["event_label"].dropna()})
-
-
 def figures_of(counts: Counts, classes: Sequence[str]) -> dict[str, float]:
     """Micro, macro and class-wise figures. The last two take the classes that have a reference."""
     by_class = {"error_rate": counts.class_error_rates, "f_score": counts.class_f_scores}

@@ -11,10 +11,10 @@ from tqdm.auto import tqdm
 
 from sedal_core.data.cache import Embedded, EmbeddingCache
 from sedal_core.data.corpus import Corpus
-from sedal_core.data.events import Event, events_by_file
+from sedal_core.data.events import Event, classes_of, events_by_file
 from sedal_core.errors import InputError
 from sedal_core.learning.answers import Answer, Span
-from sedal_core.learning.evaluation import classes_of, evaluate, event_f_score, figures_of
+from sedal_core.learning.evaluation import evaluate, event_f_score, figures_of
 from sedal_core.learning.learner import ActiveLearner
 from sedal_core.learning.samplers import at_random
 from sedal_core.learning.systems import System

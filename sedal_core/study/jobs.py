@@ -53,12 +53,12 @@ class Done(NamedTuple):
     hardware: str
 
 
-def _code(job: Job) -> str:
+def _code(function: Callable[..., Any]) -> str:
     # A job holds its own system, so a change to the others in the table does not concern it.
-    return Fingerprint(job.function, settled=[get_system]).key
+    return Fingerprint(function, settled=[get_system]).key
 
 
-def _fingerprint(job: Job) -> Fingerprint:
+def _fingerprint(job: Job, code: str) -> Fingerprint:
     # A sampler from an installed package may be edited with no change of version.
     plugged = [
         getattr(part, "__module__", "")
@@ -67,7 +67,7 @@ def _fingerprint(job: Job) -> Fingerprint:
         for part in vars(setting).values()
         if callable(part)
     ]
-    return Fingerprint((_code(job), job.inputs.key, job.settings), filter(None, plugged))
+    return Fingerprint((code, job.inputs.key, job.settings), filter(None, plugged))
 
 
 def _stored(path: Path) -> Done | None:
@@ -79,13 +79,13 @@ def _stored(path: Path) -> Done | None:
         return None
 
 
-def _packed(job: Job, fingerprint: Fingerprint, path: Path) -> bytes:
+def _packed(job: Job, fingerprint: Fingerprint, code: str, path: Path) -> bytes:
     """The user's code travels with the job, or a worker might run an older copy of it."""
     modules = fingerprint.modules - cloudpickle.list_registry_pickle_by_value()
     for name in modules:
         cloudpickle.register_pickle_by_value(sys.modules[name])
     try:
-        return cloudpickle.dumps((job, _code(job), path))
+        return cloudpickle.dumps((job, code, path))
     finally:
         for name in modules:
             cloudpickle.unregister_pickle_by_value(sys.modules[name])
@@ -95,7 +95,7 @@ def _work(packed: bytes) -> Done:
     job, code, path = cloudpickle.loads(packed)
     if (done := _stored(path)) is not None:
         return done
-    if _code(job) != code:
+    if _code(job.function) != code:
         raise InputError(
             "A worker has other code or library versions than this program: restart both, from"
             " one environment."
@@ -112,11 +112,12 @@ def _work(packed: bytes) -> Done:
 
 def run_jobs(jobs: Sequence[Job], *, progress: bool = True) -> list[Done]:
     """Each job's result, from the store or from a worker. Equal jobs get the same object."""
-    fingerprints = [_fingerprint(job) for job in jobs]
+    codes = {function: _code(function) for function in {job.function for job in jobs}}
+    fingerprints = [_fingerprint(job, codes[job.function]) for job in jobs]
     paths = [cache_home() / "results" / f"{fingerprint.key}.json" for fingerprint in fingerprints]
     results = {path: done for path in paths if (done := _stored(path))}
     todo = {
-        path: (job, fingerprint, path)
+        path: (job, fingerprint, codes[job.function], path)
         for job, fingerprint, path in zip(jobs, fingerprints, paths, strict=True)
         if path not in results
     }

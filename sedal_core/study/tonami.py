@@ -8,12 +8,13 @@ import pandas as pd
 import torch
 
 from sedal_core.data.cache import EmbeddingCache
+from sedal_core.data.events import classes_of
 from sedal_core.errors import InputError
 from sedal_core.kernels.metrics import segment_counts
 from sedal_core.kernels.thresholds import best_thresholds
 from sedal_core.learning.clips import Clips
 from sedal_core.learning.curriculum import METHODS, Course, Method, train_crnn
-from sedal_core.learning.evaluation import classes_of, figures_of
+from sedal_core.learning.evaluation import figures_of
 from sedal_core.models.crnn import BANDS
 from sedal_core.models.encoders import LogMelEncoder
 from sedal_core.study.claims import Claim
@@ -21,18 +22,17 @@ from sedal_core.study.jobs import Inputs, Job, run_jobs, with_cost
 from sedal_core.study.profiles import Profile
 from sedal_core.study.statistics import Interval
 
-PAPER = pd.DataFrame(
+PAPER = pd.Series(
     {
-        "BCE": (25.30, 7.44, 1.00),
-        "BCE + activity": (26.62, 7.36, 1.02),
-        "BCE + scene": (26.12, 7.46, 0.97),
-        "curriculum": (35.39, 9.61, 0.85),
-        "curriculum + activity": (33.57, 9.11, 0.93),
-        "curriculum + scene": (35.62, 9.65, 0.85),
-    },
-    index=["F micro", "F macro", "ER micro"],
-).T
-"""From the paper's Table 2."""
+        "BCE": 25.30,
+        "BCE + activity": 26.62,
+        "BCE + scene": 26.12,
+        "curriculum": 35.39,
+        "curriculum + activity": 33.57,
+        "curriculum + scene": 35.62,
+    }
+)
+"""Micro F in percent, from the paper's Table 2."""
 
 _LONG = 5  # classes that count as long and continuous: those with the most frames
 
@@ -132,7 +132,7 @@ def overall_table(results: pd.DataFrame) -> pd.DataFrame:
         }
     )
     table.loc[table.index.str.contains("tuned"), "F micro, last epoch"] = ""
-    table["Paper's F micro"] = PAPER["F micro"].map("{:.1f}".format)
+    table["Paper's F micro"] = PAPER.map("{:.1f}".format)
     return table.fillna("").rename_axis(None)
 
 
@@ -175,7 +175,7 @@ def tonami_claims(results: pd.DataFrame, frames: pd.DataFrame, benchmark: str) -
     yield claim("It gains 10 points of micro F", "10.1", points, overall, least=10)
     for task in ("activity", "scene"):
         pair = f"curriculum + {task}", f"BCE + {task}"
-        paper = f"{PAPER['F micro'][pair[0]] - PAPER['F micro'][pair[1]]:.1f}"
+        paper = f"{PAPER[pair[0]] - PAPER[pair[1]]:.1f}"
         yield claim(
             f"It gains beside the {task} task", paper, points, gain(results, *pair), least=0
         )

@@ -3,8 +3,8 @@ import pytest
 import sed_eval
 
 from sedal_core import InputError, evaluate, read_events
-from sedal_core.data.events import event_table, events_by_file
-from sedal_core.learning.evaluation import classes_of, event_f_score, figures_of
+from sedal_core.data.events import classes_of, event_table, events_by_file
+from sedal_core.learning.evaluation import event_f_score, figures_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
 

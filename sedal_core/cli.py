@@ -10,6 +10,7 @@ from typing import NoReturn
 from sedal_core.errors import InputError
 
 _ENCODERS = "whisper (default), whisper:FOLDER, gated-cnn:CHECKPOINT or log-mel"
+_SLOW = "for high or very short sounds: hear up to N x 8 kHz, in frames of 0.1 s / N"
 
 
 class _Parser(argparse.ArgumentParser):
@@ -41,7 +42,7 @@ def _simulate(args: argparse.Namespace) -> None:
 
     options = {
         name: getattr(args, name)
-        for name in ("system", "budgets", "seed", "batch", "encoder", "device")
+        for name in ("system", "budgets", "seed", "batch", "encoder", "slow", "device")
     }
     curve = simulate_tables(args.train, args.test, args.out, progress=True, **options)
     print(curve.drop(columns=["system", "seed"]).round(3).to_string(index=False))
@@ -72,11 +73,13 @@ def _init(args: argparse.Namespace) -> None:
     for name, clips in args.examples:
         examples.setdefault(name, []).append(clips)
     options = {
-        name: getattr(args, name) for name in ("labels", "complete", "label_column", "encoder")
+        name: getattr(args, name)
+        for name in ("labels", "complete", "label_column", "encoder", "slow")
     }
     project = Project.create(
         args.project, args.audio, args.classes or (), examples=examples, progress=True, **options
     )
+    project.survey()
     print(project)
 
 
@@ -151,6 +154,7 @@ def _add_project_commands(commands: argparse._SubParsersAction) -> None:
         help="a clip, or a folder of clips, of one class",
     )
     init.add_argument("--encoder", help=_ENCODERS)
+    init.add_argument("--slow", type=int, metavar="N", help=_SLOW)
 
     label = command("label", _label, "open the labelling notebook on a project")
     label.add_argument("--no-browser", action="store_true", help="only print the address")
@@ -233,6 +237,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     simulate.add_argument("--seed", type=int, default=0)
     simulate.add_argument("--encoder", default="whisper", help=_ENCODERS)
+    simulate.add_argument("--slow", type=int, default=1, metavar="N", help=_SLOW)
     simulate.add_argument("--device", help="cpu, cuda or mps (default: the fastest present)")
     simulate.add_argument("--out", type=Path, required=True, metavar="DIR")
     simulate.set_defaults(run=_simulate)
@@ -241,7 +246,7 @@ def _parser() -> argparse.ArgumentParser:
         required=True, metavar="ACTION"
     )
     mix = data.add_parser("mix", help="write a benchmark's recordings, train.tsv and test.tsv")
-    mix.add_argument("benchmark", help="rare, dense, scenes, synthetic or synthetic-scenes")
+    mix.add_argument("benchmark", help="rare, busy, dense, scenes, synthetic or synthetic-scenes")
     mix.add_argument(
         "--sounds", type=Path, metavar="DIR", help="the source clips (default: data/sounds)"
     )

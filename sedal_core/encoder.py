@@ -6,7 +6,7 @@ from torch import Tensor
 
 
 class Encoder(Protocol):
-    """Turns sound into frames. Subclass it to get the default ``block`` and ``margin``."""
+    """Turns sound into frames. Subclass it to get the default ``block``, ``margin`` and ``batch``."""
 
     sample_rate: int
     """The rate, in Hz, at which it wants its input."""
@@ -16,6 +16,8 @@ class Encoder(Protocol):
     """The most seconds that it is given at once. Longer recordings come in several blocks."""
     margin: float = 0.0
     """Seconds at each inner edge of a block that are context only. They count towards ``block``."""
+    batch: int = 1
+    """The most blocks that it is given at once."""
 
     @property
     def key(self) -> str:

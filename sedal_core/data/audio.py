@@ -3,6 +3,7 @@
 FFmpeg (through PyAV) decodes every format. libsndfile lacks M4A and cuts some MP3 files short.
 """
 
+import struct
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -21,6 +22,7 @@ Channel = Literal["first", "mean"]
 _CONTAINERS = "wav,w64,flac,aiff,ogg,mp3,mov,aac,matroska,caf,au,wv"
 _PIECE = 2**16  # samples
 _PRE_ROLL = 0.5  # seconds that a lossy decoder is given to settle after a seek
+_SLACK = 0.25  # seconds of padding that a lossy format may count in its length
 
 
 @contextmanager
@@ -39,6 +41,31 @@ def _opened(path: Path) -> Iterator["InputContainer"]:
     except av.FFmpegError as error:
         cause = error.strerror if path.stat().st_size else "the file is empty"
         raise InputError(f"{path} cannot be read as audio: {cause}.") from error
+
+
+def _check_size(path: Path) -> None:
+    """FFmpeg takes a WAV file's length from its size, and so would never see that it was cut."""
+    with path.open("rb") as file:
+        kind, short, long = struct.unpack("<4sI12xQ", file.read(28).ljust(28))
+    # A recorder that is still writing, or a pipe, leaves 0 or a huge number in place of the size.
+    promised = {b"RIFF": short * (short < 0x7FFF0000), b"RF64": long * (long < 2**48)}.get(kind, 0)
+    if promised > (size := path.stat().st_size):
+        raise _cut_short(path, f"{size:,} bytes of {promised + 8:,}")
+
+
+def _check_length(path: Path, container: "InputContainer", seconds: float) -> None:
+    stream, kind = container.streams.audio[0], container.format.name.partition(",")[0]
+    # Other formats only estimate their length. So does an MP3 with no header to give its delay.
+    is_exact = kind in ("flac", "aiff", "mov") or (kind == "mp3" and stream.start_time)
+    promised = float((stream.duration or 0) * (stream.time_base or 0))
+    if is_exact and promised > seconds + _SLACK:
+        raise _cut_short(path, f"{seconds:.1f} s of {promised:.1f} s")
+
+
+def _cut_short(path: Path, amount: str) -> InputError:
+    return InputError(
+        f"{path} is truncated: it holds {amount}. Copy it again, or save what is left as a new file."
+    )
 
 
 def probe(path: Path) -> tuple[int, float]:
@@ -80,11 +107,16 @@ def stream_audio(
     import soxr
 
     with _opened(path) as container:
-        resampler = soxr.ResampleStream(container.streams.audio[0].rate, sample_rate, 1)
+        rate, samples = container.streams.audio[0].rate, 0
+        resampler = soxr.ResampleStream(rate, sample_rate, 1)
         for piece in _decode(container, channel, start):
             if not np.isfinite(piece).all():
                 raise InputError(f"{path} cannot be read as audio: it holds NaN or infinity.")
+            samples += len(piece)
             yield resampler.resample_chunk(np.ascontiguousarray(piece, np.float32))
+        if not start:
+            _check_size(path)
+            _check_length(path, container, samples / rate)
         yield resampler.resample_chunk(np.zeros(0, np.float32), last=True)
 
 

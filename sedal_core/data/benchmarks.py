@@ -13,7 +13,7 @@ from sedal_core.data.events import event_table, write_events
 from sedal_core.data.files import cache_home, data_home, digest, written_whole
 from sedal_core.data.mixer import mix_dense, mix_rare, mix_scene
 from sedal_core.data.scenes import real_scenes, synthetic_scenes
-from sedal_core.data.sources import Sources, office_sources, rare_sources
+from sedal_core.data.sources import Sources, busy_sources, office_sources, rare_sources
 from sedal_core.data.synthesis import synthetic_sources
 from sedal_core.errors import InputError
 
@@ -42,6 +42,8 @@ class Benchmark:
     def sources(self, split: str, sounds: Path) -> Sources:
         if self.name == "rare":
             return rare_sources(sounds, split)
+        if self.name == "busy":
+            return busy_sources(sounds, split)
         if self.name == "dense":
             return office_sources(sounds, split, self.fold)
         return synthetic_sources(SPLITS.index(split))
@@ -95,6 +97,7 @@ _VERSION = 1  # raise it when the mixer or its sounds change, so that old mixtur
 
 BENCHMARKS = {
     "rare": Benchmark("rare", 30.0, (600, 300, 400, 200)),
+    "busy": Benchmark("busy", 30.0, (600, 300, 400, 200)),
     "dense": Benchmark("dense", 60.0, (100, 30, 40, 15)),
     "synthetic": Benchmark("synthetic", 20.0, (150, 60, 150, 60)),
     "scenes": Benchmark("scenes", 10.0, (600, 300, 600, 300)),

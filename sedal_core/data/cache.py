@@ -1,32 +1,40 @@
 """Embed each recording once, and map its frames from disk afterwards.
 
-An entry is named by the audio's content and the encoder's settings. It holds ``(T, D)`` float16
-frames and then a trailer. It appears whole or not at all, and a damaged one is computed again.
+An entry is named by the audio's content and the encoder's settings. It appears whole or not at all,
+and a damaged one is computed again.
 """
 
 import itertools
 import math
-import struct
-import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
+from typing import Protocol
 
+import numpy as np
 import torch
 from torch import Tensor
 from tqdm.auto import tqdm
 
 from sedal_core.data.audio import Channel, Tape, stream_audio
-from sedal_core.data.files import cache_home, digest, file_digest, written_whole
+from sedal_core.data.entries import StoredFrames, read_entry, write_entry
+from sedal_core.data.files import cache_home, digest, file_digest
 from sedal_core.encoder import Encoder
 from sedal_core.errors import InputError
 from sedal_core.workers import scheduler, spread
 
 _SHARE = 2**25  # bytes of audio that a worker is given at a time
 _LEAST_SHARES = 16  # fewer would not repay the seconds that a worker takes to start
-_TRAILER = struct.Struct("<dII")  # seconds of audio, D, and a CRC-32 of the frames and of those two
+_MOST_MAPPED = 20_000  # recordings
+
+
+class Frames(Protocol):
+    """``(T, D)`` on the CPU: a tensor, or something that reads or computes its slices on demand."""
+
+    def __len__(self) -> int: ...
+    def __getitem__(self, index: slice, /) -> Tensor: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,8 +42,7 @@ class Embedded:
     """One recording as the learner sees it: frames, and no labels."""
 
     name: str
-    frames: Tensor
-    """``(T, D)``, on the CPU."""
+    frames: Frames
     frame_step: float
     duration: float
     cut_apart: Callable[[Sequence[int]], Tensor] | None = field(default=None, repr=False)
@@ -44,8 +51,10 @@ class Embedded:
     """Its acoustic scene, if that is known without listening."""
 
 
-def _embed_blocks(tape: Tape, encoder: Encoder, first: int, last: float) -> Iterator[Tensor]:
-    """Frames ``[first, last)``, or to the end of the tape, hearing nothing outside them."""
+def _blocks(
+    tape: Tape, encoder: Encoder, first: int, last: float
+) -> Iterator[tuple[np.ndarray, slice]]:
+    """The sound for frames ``[first, last)``, or to the end of the tape, and which frames to keep."""
     hop = encoder.frame_step * encoder.sample_rate
     size, margin = (round(s / encoder.frame_step) for s in (encoder.block, encoder.margin))
     done, kept = first, first
@@ -59,17 +68,24 @@ def _embed_blocks(tape: Tape, encoder: Encoder, first: int, last: float) -> Iter
         is_last = end <= start + size
         stop = min(end, start + size)
         start = max(kept, stop - size)  # a short last block reaches back, to hear as much as any
-        waveform = held[
-            round(start * hop) - round(kept * hop) : round(stop * hop) - round(kept * hop)
-        ]
-        frames = encoder(torch.from_numpy(waveform)[None])[0]
-        if len(frames) < stop - start:
-            raise InputError(
-                f"The encoder gave {len(frames)} frames where {stop - start} were due."
-            )
-        upto = stop if is_last else stop - margin
-        yield frames[done - start : upto - start]
+        origin, upto = round(kept * hop), stop if is_last else stop - margin
+        waveform = held[round(start * hop) - origin : round(stop * hop) - origin]
+        yield waveform, slice(done - start, upto - start)
         done, kept = upto, start
+
+
+def _encoded(blocks: Iterable[tuple[np.ndarray, slice]], encoder: Encoder) -> Iterator[Tensor]:
+    """The kept frames of each block, as float16. Neighbours of equal length are run together."""
+    for _, alike in itertools.groupby(blocks, key=lambda block: len(block[0])):
+        while batch := list(itertools.islice(alike, getattr(encoder, "batch", 1))):
+            waveforms, keeps = zip(*batch, strict=True)
+            outputs = encoder(torch.from_numpy(np.stack(waveforms))).to("cpu", torch.float16)
+            for frames, keep in zip(outputs, keeps, strict=True):
+                if len(frames) < keep.stop:
+                    raise InputError(
+                        f"The encoder gave {len(frames)} frames where {keep.stop} were due."
+                    )
+                yield frames[keep]
 
 
 class EmbeddingCache:
@@ -116,7 +132,14 @@ class EmbeddingCache:
         new = [root / name for name, content in files if not self.entry(content).exists()]
         self.fill(new, progress=progress)
         with tqdm(files, "Embedding", unit="file", disable=not (progress and new)) as bar:
-            return [self.embed(root / name, name, content) for name, content in bar]
+            embed = self.embed if len(files) <= _MOST_MAPPED else self.unmapped
+            return [embed(root / name, name, content) for name, content in bar]
+
+    def unmapped(self, path: Path, name: str, content: str) -> Embedded:
+        """As ``embed``, with frames that are read when they are sliced."""
+        recording = self.embed(path, name, content)
+        frames = StoredFrames(self.entry(content), *recording.frames[:].shape)
+        return replace(recording, frames=frames)
 
     def fill(self, paths: Sequence[Path], *, progress: bool = False) -> None:
         """Have workers embed these files, if that is worth starting them. Bad ones are passed over."""
@@ -133,57 +156,35 @@ class EmbeddingCache:
     def _fill(self, paths: Sequence[Path]) -> None:
         for path in paths:
             with suppress(InputError):  # the caller meets it again, and says so
-                before, content = path.stat().st_mtime_ns, _content(path)
-                self.embed(path, content=content)
-                if path.stat().st_mtime_ns != before:  # the frames are of other content
-                    self.entry(content).unlink()
+                self.embed(path)
 
     def _frames(self, path: Path, content: str, starts: Sequence[int]) -> tuple[Tensor, float]:
         entry = self.entry(content, starts)
-        if (stored := _read(entry)) is None:
-            self._write(path, entry, starts)
-            if (stored := _read(entry)) is None:
+        if (stored := read_entry(entry)) is None:
+            write_entry(entry, self._computed(path, content, starts))
+            if (stored := read_entry(entry)) is None:
                 raise OSError(f"{entry} does not read back as it was written")
         return stored
 
-    def _write(self, path: Path, entry: Path, starts: Sequence[int]) -> None:
-        tape = Tape(stream_audio(path, self.encoder.sample_rate, channel=self.channel))
-        with written_whole(entry) as scratch, scratch.open("wb") as file:
-            checksum = width = 0
-            for first, last in itertools.zip_longest(starts, starts[1:], fillvalue=math.inf):
-                for block in _embed_blocks(tape, self.encoder, int(first), last):
-                    block = block.to("cpu", torch.float16)
-                    if not block.isfinite().all():
-                        raise InputError(
-                            f"The embeddings of {path} are NaN or too large for float16."
-                        )
-                    data = block.numpy().tobytes()
-                    checksum, width = zlib.crc32(data, checksum), block.shape[1]
-                    file.write(data)
-            if not width:
-                raise InputError(f"{path} cannot be read as audio: it holds no samples.")
-            file.write(_trailer(tape.length / self.encoder.sample_rate, width, checksum))
+    def _computed(
+        self, path: Path, content: str, starts: Sequence[int]
+    ) -> Iterator[tuple[Tensor, float]]:
+        """Blocks of frames, each with the seconds decoded so far."""
+        encoder = self.encoder
+        tape = Tape(stream_audio(path, encoder.sample_rate, channel=self.channel))
+        spans = itertools.zip_longest(starts, starts[1:], fillvalue=math.inf)
+        blocks = (block for a, b in spans for block in _blocks(tape, encoder, int(a), b))
+        for frames in _encoded(blocks, encoder):
+            if not frames.isfinite().all():
+                raise InputError(f"The embeddings of {path} are NaN or too large for float16.")
+            yield frames, tape.length / encoder.sample_rate
+        if not tape.length:
+            raise InputError(f"{path} cannot be read as audio: it holds no samples.")
+        if _content(path) != content:  # or one sound's frames would be stored under another's name
+            raise InputError(f"{path} changed while it was in use.")
 
 
 def _content(path: Path) -> str:
     if not path.is_file():
         raise InputError(f"The recording {path} does not exist.")
     return file_digest(path)
-
-
-def _trailer(duration: float, width: int, checksum: int) -> bytes:
-    return _TRAILER.pack(duration, width, zlib.crc32(_TRAILER.pack(duration, width, 0), checksum))
-
-
-def _read(entry: Path) -> tuple[Tensor, float] | None:
-    """The frames and duration in an entry, or None if it is absent or damaged."""
-    size = entry.stat().st_size if entry.exists() else 0
-    if size <= _TRAILER.size:
-        return None
-    # Unlike numpy's memmap, this keeps no file open, so thousands of recordings can be mapped.
-    raw = torch.from_file(str(entry), shared=False, size=size, dtype=torch.uint8)
-    body, trailer = raw[: -_TRAILER.size], raw[-_TRAILER.size :].numpy().tobytes()
-    duration, width, _ = _TRAILER.unpack(trailer)
-    if not width or trailer != _trailer(duration, width, zlib.crc32(body.numpy().data)):
-        return None
-    return body.view(torch.float16).view(-1, width), duration

@@ -25,6 +25,18 @@ def file_digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()[:32]
 
 
+def stamp(path: Path) -> str:
+    """Changes whenever the file is written, even if its size and date are then put back.
+
+    It is empty for a file that does not exist.
+    """
+    try:
+        status = path.stat()
+    except FileNotFoundError:
+        return ""
+    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+
+
 def digest(*settings: object) -> str:
     """A name for JSON-serialisable settings."""
     return hashlib.sha256(json.dumps(settings).encode()).hexdigest()[:32]

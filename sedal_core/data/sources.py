@@ -5,7 +5,7 @@
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -27,6 +27,9 @@ DISTRACTORS = (
     "snoring",
     "thunderstorm",
 )
+
+BUSY_TARGETS = ("car_horn", "church_bells", "snoring")
+_BUSY_PLACES = ("city", "coffee-shop", "train")
 
 _ESC_FOLDS = {"train": (1, 2, 3), "test": (4, 5), "tune": (1, 2), "validation": (3,)}
 _AMBIENCE_SHARE = {"train": (0, 0.6), "test": (0.6, 1), "tune": (0, 0.4), "validation": (0.4, 0.6)}
@@ -108,6 +111,15 @@ def rare_sources(sounds: Path, split: str) -> Sources:
     return Sources(
         SAMPLE_RATE, list(ambience(sounds, split).values()), targets, distractors, textures
     )
+
+
+def busy_sources(sounds: Path, split: str) -> Sources:
+    """As ``rare``, with other targets, and in a street, a cafe or a train."""
+    rare, places = rare_sources(sounds, split), ambience(sounds, split)
+    others = {**rare.targets, **rare.distractors}
+    targets = {name: others.pop(name) for name in BUSY_TARGETS}
+    backgrounds = [places[name] for name in _BUSY_PLACES]
+    return replace(rare, backgrounds=backgrounds, targets=targets, distractors=others)
 
 
 def office_sources(sounds: Path, split: str, fold: int) -> Sources:

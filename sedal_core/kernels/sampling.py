@@ -11,6 +11,7 @@ from torch import Tensor
 _BLOCK = 2**21  # similarities held at once
 _SHORTLIST = 1024
 _UNRELATED = -2.0  # below any cosine
+_RIDGE = 1.0
 _TAKEN = 2.0  # above any cosine
 
 
@@ -108,10 +109,20 @@ class SegmentPool:
             raise ValueError("No segment is annotated yet.")
         return self._labels[self._nearest]
 
+    def likeness(self) -> Tensor:
+        """``(N, C)``: ridge regression of the labels on the points. A cheap stand-in for a model."""
+        labels, known = self.propagated()[self.annotated], self.points[self.annotated]
+        gram = known.T @ known + _RIDGE * torch.eye(known.shape[1]).to(known)
+        return self.points @ torch.linalg.solve(gram, known.T @ labels.to(known))
+
     def lowest(self, scores: Tensor, count: int) -> Tensor:
         """The available segments with the lowest ``(N,)`` scores. Ties go to the lower index."""
         candidates = self.available.nonzero()[:, 0]
-        return candidates[scores.to(candidates.device)[candidates].argsort(stable=True)[:count]]
+        scores = scores.to(candidates.device)[candidates]
+        if 0 < count < len(scores) and scores.is_floating_point():  # sort only those that can win
+            near = ~(scores > scores.topk(count, largest=False).values[-1])
+            candidates, scores = candidates[near], scores[near]
+        return candidates[scores.argsort(stable=True)[:count]]
 
     def random(self, count: int, generator: torch.Generator) -> Tensor:
         """A uniform sample. ``generator`` is on the CPU, so that all devices draw alike."""

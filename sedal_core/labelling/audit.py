@@ -8,7 +8,7 @@ take turns, so the listener may stop at any point.
 
 import json
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import NamedTuple
 
@@ -111,7 +111,7 @@ class Audit:
     @classmethod
     def design(
         cls,
-        spans: Sequence[Span],
+        span_of: Callable[[int], Span],
         predicted: np.ndarray,
         score: np.ndarray,
         trained_on: int,
@@ -123,7 +123,7 @@ class Audit:
             [np.bincount(strata[side], minlength=count).tolist() for side in (~on, on)]
             for on in predicted.T
         ]
-        items = [(spans[i], int(strata[i]), np.flatnonzero(predicted[i]).tolist()) for i in order]
+        items = [(span_of(i), int(strata[i]), np.flatnonzero(predicted[i]).tolist()) for i in order]
         return cls(trained_on, sizes, items)
 
     @classmethod

@@ -27,6 +27,8 @@ class Clip(NamedTuple):
     band: tuple[float, float]
     """The picture's lower and upper edge in Hz."""
     nyquist: float
+    slow: int
+    """The sound lasts so many times as long as the span does."""
 
 
 def _spectrogram(
@@ -50,8 +52,11 @@ def _spectrogram(
     return np.ascontiguousarray(picture, np.uint8), edges
 
 
-def make_clip(path: Path, span: Span, low: float = 0, high: float = 8000) -> Clip:
-    """A span with its context. ``low`` and ``high`` bound the picture in Hz, never the sound."""
+def make_clip(path: Path, span: Span, low: float = 0, high: float = 8000, *, slow: int = 1) -> Clip:
+    """A span with its context. ``low`` and ``high`` bound the picture in Hz, never the sound.
+
+    Where a ``slow`` encoder hears ultrasound in the file, the sound is slowed to match.
+    """
     import soxr
 
     rate, _ = probe(path)
@@ -62,8 +67,9 @@ def make_clip(path: Path, span: Span, low: float = 0, high: float = 8000) -> Cli
     samples = samples - samples.mean()
     high = min(max(high, 100), rate / 2)
     picture, band = _spectrogram(samples, rate, min(max(low, 0), high - 100), high)
-    played = min(max(rate, 8000), _PLAYBACK_RATE)
-    sound = soxr.resample(samples, rate, played)
+    slow = slow if slow > 3 and rate > _PLAYBACK_RATE else 1
+    played = min(max(rate // slow, 8000), _PLAYBACK_RATE)
+    sound = soxr.resample(samples, rate, played * slow)
     gain = min(_MOST_GAIN, _PEAK / (np.abs(sound).max(initial=0) + 1e-9))
     sound = (32767 * gain * sound).astype("<i2")
-    return Clip(start, start + len(samples) / rate, sound, played, picture, band, rate / 2)
+    return Clip(start, start + len(samples) / rate, sound, played, picture, band, rate / 2, slow)

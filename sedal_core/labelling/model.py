@@ -1,12 +1,15 @@
 """A project's detector on disk, as safetensors: numbers only, so loading it runs no code."""
 
+import itertools
 import json
-from collections.abc import Sequence
+import zlib
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import pandas as pd
 import safetensors
 import safetensors.torch
+from torch import Tensor
 
 from sedal_core.data.cache import Embedded, EmbeddingCache
 from sedal_core.data.files import digest, written_whole
@@ -14,7 +17,7 @@ from sedal_core.errors import InputError
 from sedal_core.kernels.device import pick_device
 from sedal_core.labelling.recordings import Notify
 from sedal_core.labelling.store import Store
-from sedal_core.learning.answers import Answer
+from sedal_core.learning.answers import Answer, Span
 from sedal_core.learning.foreground import prepared
 from sedal_core.learning.inference import (
     FrameOutput,
@@ -23,16 +26,28 @@ from sedal_core.learning.inference import (
     windows_in_context,
 )
 from sedal_core.learning.learner import ActiveLearner
-from sedal_core.learning.recipe import Recipe
-from sedal_core.learning.systems import System, get_system
-from sedal_core.models.detector import Detector
+from sedal_core.learning.systems import System
+from sedal_core.models.detector import Detector, FrameDetector, Reading, RecurrentDetector, Size
 from sedal_core.models.scaling import Scaling
 
-# The first release stored System 5's detector, under this text. It is used until the labels change.
-_FIRST_RECIPE = (
+_HEADS = {head.__name__: head for head in (FrameDetector, RecurrentDetector)}
+
+# Early files have no metadata on their network. Their keys hold the text of one of two recipes.
+_EARLY = (
     "Recipe(hidden=32, layers=1, components=256, minibatch=32, learning_rate=0.007, dropout=0.6,"
-    " least_steps=200, epochs=8.0, first_check=0.6, checks=5, validation=0.3333333333333333)"
+    " least_steps=200, epochs=8.0, first_check=0.6, checks=5, validation=0.3333333333333333)",
+    "Recipe(hidden=128, layers=1, components=256, minibatch=32, learning_rate=0.005, dropout=0.5,"
+    " least_steps=400, epochs=8.0, first_check=0.6, checks=5, validation=0,"
+    " head=<class 'sedal_core.models.detector.FrameDetector'>, background=0.5, whitening=0.2,"
+    " level=0.3, weight_decay=1.0, smoothing=0.4, threshold=0.4, teacher=0.0, curriculum=None)",
 )
+
+
+def _early_networks(classes: int, step: float) -> list[list]:
+    return [
+        ["RecurrentDetector", (classes, 32, 1, 0), 0.0, ()],
+        ["FrameDetector", (classes, 128, 1, round(0.2 / step)), 0.5, (round(0.4 / step), 0.4)],
+    ]
 
 
 class ModelFile:
@@ -47,7 +62,7 @@ class ModelFile:
     def __init__(
         self, path: Path, store: Store, cache: EmbeddingCache, usable: set[str], seed: int
     ) -> None:
-        self.path, self._system = path, get_system("sedal")
+        self.path, self._frame_step = path, cache.encoder.frame_step
         labels = [label for label in store.labels() if label.answer.span.recording in usable]
         self.classes = list(store.classes().values())
         self.answers = [
@@ -61,11 +76,12 @@ class ModelFile:
         ids = [
             label.id for label, answer in zip(labels, self.answers, strict=True) if answer.labels
         ]
-        self.key, self._first_key = (
+        self.key, *early = (
             digest(ids, len(self.classes), cache.entry("").name, recipe, seed)
-            for recipe in (repr(self._system.recipe), _FIRST_RECIPE)
+            for recipe in ("", *_EARLY)
         )
-        self._frame_step = cache.encoder.frame_step
+        networks = _early_networks(len(self.classes), self._frame_step)
+        self._early = dict(zip(early, networks, strict=True))
 
     def check_learnable(self, notify: Notify) -> None:
         """A class with examples alone would be found everywhere, so it is left out, and said to be."""
@@ -83,22 +99,33 @@ class ModelFile:
             notify(f"Not detected yet: {lack}.")
 
     def load(self) -> Detector | None:
-        recipes = {self.key: self._system.recipe, self._first_key: Recipe()}
+        """The stored detector, as it was made, whatever the default has become since."""
         try:
             with safetensors.safe_open(self.path, "pt") as file:
-                if (recipe := recipes.get((file.metadata() or {}).get("key", ""))) is None:
-                    return None
+                metadata = file.metadata() or {}
                 state = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
         except (FileNotFoundError, safetensors.SafetensorError):
             return None
-        scaling = Scaling(state["mean"], state["matrix"], recipe.background, state.get("usual"))
-        detector = recipe.detector(scaling, len(self.classes), self._frame_step)
+        text = metadata.get("network", "")
+        is_own = metadata.get("key") == self.key and metadata.get("sum") == _checksum(state, text)
+        network = json.loads(text) if is_own else self._early.get(metadata.get("key", ""))
+        if network is None:
+            return None
+        head, size, background, reading = network
+        scaling = Scaling(state["mean"], state["matrix"], background, state.get("usual"))
+        detector = _HEADS[head](scaling, Size(*size))
+        detector.reading = Reading(*reading)
         detector.load_state_dict(state)
         return detector.to(pick_device())
 
     def teach(self, learner: ActiveLearner) -> None:
-        learner.reset(self.classes)
-        learner.teach(self.answers)
+        """Bring the learner up to these answers. It starts afresh only after a correction."""
+        if (learner.classes, learner.answers) != (
+            self.classes,
+            self.answers[: len(learner.answers)],
+        ):
+            learner.reset(self.classes)
+        learner.teach(self.answers[len(learner.answers) :])
 
     def train(self, learner: ActiveLearner) -> Detector:
         """Teach the learner, and save what it learns."""
@@ -107,25 +134,31 @@ class ModelFile:
         state = {
             name: value.cpu().contiguous().clone() for name, value in detector.state_dict().items()
         }
+        network = json.dumps(
+            [type(detector).__name__, detector.size, detector.background, detector.reading]
+        )
+        metadata = {"key": self.key, "classes": json.dumps(self.classes), "network": network}
+        metadata["sum"] = _checksum(state, network)
         with written_whole(self.path) as scratch:
-            metadata = {"key": self.key, "classes": json.dumps(self.classes)}
             scratch.write_bytes(safetensors.torch.save(state, metadata))
         return detector
 
-    def events(
-        self, recordings: Sequence[Embedded], outputs: Sequence[FrameOutput]
-    ) -> pd.DataFrame:
+    def events(self, outputs: Iterable[tuple[Span, FrameOutput]]) -> pd.DataFrame:
         """The events of the learnable classes."""
-        columns = [self.classes.index(name) for name in self.learnable]
-        kept = [FrameOutput(logits[:, columns], weights[:, columns]) for logits, weights in outputs]
-        return detected_events(recordings, kept, self.learnable)
+        own = [self.classes.index(name) for name in self.learnable]
+        kept = ((span, FrameOutput(a[:, own], b[:, own])) for span, (a, b) in outputs)
+        return detected_events(kept, self._frame_step, self.learnable)
 
-    def detect(self, detector: Detector, recordings: Sequence[Embedded]) -> pd.DataFrame:
+    def detect(self, detector: Detector, recordings: Iterable[Embedded]) -> pd.DataFrame:
+        heard, named = itertools.tee(prepared(detector, recording) for recording in recordings)
         # More context than the frame network needs does not change its output.
-        windows = [
-            list(windows_in_context(r, System.context)) for r in prepared(detector, recordings)
-        ]
-        return self.events(recordings, run_detector(detector, windows))
+        outputs = run_detector(detector, (windows_in_context(r, System.context) for r in heard))
+        return self.events(zip((Span(r.name, 0, r.duration) for r in named), outputs, strict=True))
+
+
+def _checksum(state: Mapping[str, Tensor], network: str) -> str:
+    sums = {name: zlib.crc32(value.numpy().data) for name, value in state.items()}
+    return digest(sorted(sums.items()), network)
 
 
 def _has_absence(answer: Answer, name: str) -> bool:

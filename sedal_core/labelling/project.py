@@ -1,52 +1,31 @@
 """A project: one folder with a person's settings, labels, embeddings and model."""
 
-import json
 import os
 import shutil
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
-from functools import cached_property
+from dataclasses import replace
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 import pandas as pd
 from tqdm.auto import tqdm
 
 from sedal_core.data.cache import Embedded, EmbeddingCache
-from sedal_core.data.files import file_digest, written_whole
+from sedal_core.data.entries import read_entry
+from sedal_core.data.files import file_digest, stamp, written_whole
 from sedal_core.errors import InputError
 from sedal_core.labelling import clock, exporting, importing
 from sedal_core.labelling.model import ModelFile
 from sedal_core.labelling.recordings import Notify, Recording, find_files, load_recordings
+from sedal_core.labelling.settings import Settings
 from sedal_core.labelling.store import Label, Store, check_class_names
+from sedal_core.labelling.surveys import surveyed
 from sedal_core.learning.answers import Answer, Span
 from sedal_core.learning.learner import ActiveLearner
-from sedal_core.models.encoders import check_encoder, load_encoder
+from sedal_core.learning.survey import Survey
+from sedal_core.models.encoders import load_encoder
 
-FORMAT = 1
 Place = Path | str
-
-
-@dataclass(frozen=True)
-class Settings:
-    """``settings.json``. Relative folders are relative to the project."""
-
-    format: int = FORMAT
-    audio: Sequence[str] = ()
-    encoder: str = "whisper"
-    frame_step: float = 0.1
-    batch: int = 20
-    """Answers between one training and the next."""
-    day_start: float = 0
-    """The hour at which a day starts in the daily table."""
-    seed: int = 0
-
-    def __post_init__(self) -> None:
-        check_encoder(self.encoder, self.frame_step)
-        clock.check_hour(self.day_start)
-        if self.batch < 1 or isinstance(self.audio, str):
-            raise InputError(
-                "In the settings, batch must be at least 1, and audio a list of folders."
-            )
 
 
 def _places(places: Place | Iterable[Place]) -> list[Path]:
@@ -66,16 +45,9 @@ class Project:
         self, folder: Place, *, notify: Notify = tqdm.write, progress: bool = False
     ) -> None:
         (self.folder,), self.notify, self.progress = _places(folder), notify, progress
-        file = self.folder / "settings.json"
-        if not file.is_file() or not (self.folder / "labels.sqlite").is_file():
+        if not all((self.folder / name).is_file() for name in ("settings.json", "labels.sqlite")):
             raise InputError(f"{folder} is not a project: make one with sedal init.")
-        try:
-            stored = json.loads(file.read_text(encoding="utf-8-sig"))
-            if stored["format"] > FORMAT:
-                raise InputError(f"it is in format {stored['format']}, which needs a newer sedal")
-            self.settings = Settings(**stored)
-        except (ValueError, TypeError, KeyError) as error:
-            raise InputError(f"{file} cannot be used: {str(error).rstrip('.')}.") from error
+        self.settings = Settings.load(self.folder)
         self.store = Store(self.folder / "labels.sqlite")
 
     @classmethod
@@ -90,6 +62,7 @@ class Project:
         label_column: str | None = None,
         examples: Mapping[str, Place | Iterable[Place]] | None = None,
         encoder: str | None = None,
+        slow: int | None = None,
         notify: Notify = tqdm.write,
         progress: bool = False,
     ) -> "Project":
@@ -100,6 +73,7 @@ class Project:
             classes: the sounds to find. With ``labels``, none means all that the tables name.
             labels, complete, label_column: annotations to start from, as in ``import_labels``.
             examples: for each class, clips that hold it.
+            slow: for high or very short sounds. The encoder hears so many times as high.
         """
         (folder,), places = _places(folder), _places(audio)
         classes = (
@@ -114,6 +88,7 @@ class Project:
                 f"{kind}:{_places(source)[0]}" if source and Path(source).exists() else encoder
             )
             load_encoder(encoder)  # a project is never left with an encoder that cannot be had
+        Settings(slow=1 if slow is None else slow)  # refused before anything is written
         is_new = not (folder / "settings.json").exists()
         if (is_new or places) and not find_files(places):
             raise InputError(
@@ -126,12 +101,13 @@ class Project:
                 )
             folder.mkdir(parents=True, exist_ok=True)
             Store(folder / "labels.sqlite")
-            _save(Settings(), folder)
+            Settings().save(folder)
 
         project = cls(folder, notify=notify, progress=progress)
         added = [p.relative_to(folder) if p.is_relative_to(folder) else p for p in places]
         folders = list(dict.fromkeys([*project.settings.audio, *map(str, added)]))
-        project.change(audio=folders, encoder=encoder or project.settings.encoder)
+        encoder, slow = encoder or project.settings.encoder, slow or project.settings.slow
+        project.change(audio=folders, encoder=encoder, slow=slow)
         # The import comes first, so that a refused one leaves no mistyped class behind.
         if labels is not None:
             project.import_labels(
@@ -142,6 +118,12 @@ class Project:
             project.add_examples(name, clips)
         if not project.recordings:
             raise InputError("None of the project's audio files can be read.")
+        if is_new:
+            heard = project.cache.encoder
+            notify(
+                f"The encoder hears up to {heard.sample_rate / 2000:g} kHz, in frames of"
+                f" {heard.frame_step:.3g} s. For higher or far shorter sounds, set slow (--slow N)."
+            )
         return project
 
     def __repr__(self) -> str:
@@ -156,9 +138,9 @@ class Project:
         """Change and save settings. Labels are never affected."""
         changed = replace(self.settings, **settings)  # type: ignore[arg-type]
         if changed != self.settings:
-            _save(changed, self.folder)
+            changed.save(self.folder)
         self.settings = changed
-        if settings.keys() & {"audio", "encoder", "frame_step"}:
+        if settings.keys() & {"audio", "encoder", "frame_step", "slow"}:
             vars(self).pop("cache", None)
             self.rescan()
 
@@ -177,7 +159,8 @@ class Project:
 
     @cached_property
     def cache(self) -> EmbeddingCache:
-        encoder = load_encoder(self.settings.encoder, frame_step=self.settings.frame_step)
+        own = self.settings
+        encoder = load_encoder(own.encoder, frame_step=own.frame_step, slow=own.slow)
         # All channels are mixed, since the first of a recorder's may well be dead.
         return EmbeddingCache(encoder, self.folder / "cache", channel="mean")
 
@@ -198,9 +181,6 @@ class Project:
             self._files(), self.store, self.cache, self.notify, progress=self.progress
         )
 
-    def is_example(self, recording: Recording) -> bool:
-        return recording.path.parent == self.folder / "examples"
-
     def paths(self) -> dict[str, Path]:
         """Where each content is now or, if it is gone, where it was last seen."""
         seen = {
@@ -209,29 +189,31 @@ class Project:
         }
         return seen | {recording.content: recording.path for recording in reversed(self.recordings)}
 
-    def pool(self) -> list[Embedded]:
-        """Each recording once, named by its content. Labelled ones that are gone still teach."""
-        paths, present = self.paths(), {recording.content for recording in self.recordings}
+    def _kept(self) -> set[str]:
+        """The contents that can teach: those present, and labelled ones whose frames outlast them."""
+        present = {recording.content for recording in self.recordings}
         gone = {label.answer.span.recording for label in self.store.labels()} - present
-        kept = {content for content in gone if self.cache.entry(content).exists()}
-        if lost := gone - kept:
+        return present | {c for c in gone if _is_whole(e := self.cache.entry(c), stamp(e))}
+
+    def survey(self) -> tuple[list[Embedded], list[Survey]]:
+        """The pool, with each recording once and named by its content. What is new is segmented."""
+        paths, kept = self.paths(), self._kept()
+        if lost := {label.answer.span.recording for label in self.store.labels()} - kept:
             self.notify(
                 f"The labels of {len(lost)} missing recordings are kept, but cannot be trained on."
             )
-        return [self.cache.embed(paths.get(c, Path(c)), c, c) for c in sorted(present | kept)]
+        paths = {content: paths.get(content, self.folder / content) for content in kept}
+        return surveyed(self.cache, paths, progress=self.progress)
 
     def learner(self) -> ActiveLearner:
         """The active learner on this project's audio, yet to be taught."""
-        return ActiveLearner(self.pool(), self.classes, seed=self.settings.seed)
+        pool, surveys = self.survey()
+        return ActiveLearner(pool, self.classes, seed=self.settings.seed, surveys=surveys)
 
     def model(self) -> ModelFile:
         """The detector for the labels as they are at this moment."""
-        contents = {label.answer.span.recording for label in self.store.labels()}
-        usable = {content for content in contents if self.cache.entry(content).exists()}
-        usable |= {recording.content for recording in self.recordings}
-        return ModelFile(
-            self.folder / "model.safetensors", self.store, self.cache, usable, self.settings.seed
-        )
+        path = self.folder / "model.safetensors"
+        return ModelFile(path, self.store, self.cache, self._kept(), self.settings.seed)
 
     def add_examples(self, name: str, clips: Place | Iterable[Place]) -> None:
         """Copy clips into the project, each as a weak label of one class."""
@@ -300,7 +282,8 @@ class Project:
     def load(self, audio: Place | Iterable[Place] = ()) -> list[Recording]:
         """These files and folders, embedded, or else the project's own recordings."""
         if not (places := _places(audio)):
-            return [recording for recording in self.recordings if not self.is_example(recording)]
+            examples = str(self.folder / "examples") + os.sep
+            return [each for each in self.recordings if not str(each.path).startswith(examples)]
         found = load_recordings(
             find_files(places), self.store, self.cache, self.notify, progress=self.progress
         )
@@ -317,11 +300,13 @@ class Project:
         model.check_learnable(self.notify)
         if not recordings:
             raise InputError("None of the project's recordings can be found.")
-        embedded = [self.cache.embed(path, str(path), content) for path, content, _ in recordings]
-        events = model.detect(model.load() or model.train(self.learner()), embedded)
+        detector = model.load() or model.train(self.learner())
+        each = tqdm(recordings, "Detecting", unit="file", disable=not self.progress, delay=1)
+        embedded = (self.cache.unmapped(path, str(path), content) for path, content, _ in each)
+        events = model.detect(detector, embedded)
         return clock.with_clock_times(events, recordings)
 
 
-def _save(settings: Settings, folder: Path) -> None:
-    with written_whole(folder / "settings.json") as scratch:
-        scratch.write_text(json.dumps(asdict(settings), indent=2) + "\n", encoding="utf-8")
+@lru_cache(maxsize=2**16)
+def _is_whole(entry: Path, _stamp: str) -> bool:
+    return read_entry(entry) is not None

@@ -15,7 +15,7 @@ from tqdm.auto import tqdm
 
 from sedal_core.data.audio import probe
 from sedal_core.data.cache import EmbeddingCache
-from sedal_core.data.files import file_digest
+from sedal_core.data.files import file_digest, stamp
 from sedal_core.errors import InputError
 from sedal_core.labelling.store import Store
 
@@ -49,12 +49,6 @@ def find_files(places: Iterable[Path], suffixes: set[str] = _SUFFIXES) -> list[P
             paths = [Path(folder, name) for name in sorted(names) if not name.startswith(".")]
             found += [path for path in paths if path.suffix.lower() in suffixes]
     return list(dict.fromkeys(path.absolute() for path in found))
-
-
-def stamp(path: Path) -> str:
-    """Changes whenever the file is written, even if its size and date are then put back."""
-    status = path.stat()
-    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
 
 
 def _announce(cache: EmbeddingCache, seconds: float, files: int, notify: Notify) -> None:
@@ -104,7 +98,7 @@ def load_recordings(
         if str(path) != str(path).encode(errors="replace").decode():
             raise InputError(f"The name of {str(path)!a} is not valid text: rename it.")
         seen, content, duration = known.get(str(path), (None, "", 0.0))
-        if seen and path.exists() and seen == stamp(path) and cache.entry(content).exists():
+        if seen == stamp(path) and cache.entry(content).exists():
             ready[path] = Recording(path, content, duration)
         else:
             claimed[path] = probe(path)[1]
@@ -116,9 +110,6 @@ def load_recordings(
     def embed(path: Path) -> None:
         before, content = stamp(path), file_digest(path)
         duration = cache.embed(path, content=content).duration
-        if stamp(path) != before:
-            cache.entry(content).unlink()
-            raise InputError(f"{path} is still being written.")
         store.rows("REPLACE INTO files VALUES (?, ?, ?, ?)", str(path), before, content, duration)
         ready[path] = Recording(path, content, duration)
 

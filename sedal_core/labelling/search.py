@@ -2,36 +2,37 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-import torch.nn.functional as F
 from torch import Tensor
 
 from sedal_core.labelling.audit import Audit
 from sedal_core.labelling.model import ModelFile
 from sedal_core.learning.answers import Span
-from sedal_core.learning.foreground import foreground_means
-from sedal_core.learning.samplers import Scores
+from sedal_core.learning.scores import Scores
 from sedal_core.learning.segmentation import LONGEST, SHORTEST, Segments
+
+_FIRST = 1024  # segments ranked before the rest are
 
 
 def _best_first(segments: Segments, scores: Tensor) -> Iterator[Span]:
-    return (segments[index] for index in scores.argsort(descending=True, stable=True).tolist())
+    first = scores.topk(min(_FIRST, len(scores))).indices.tolist()
+    yield from (segments[index] for index in first)
+    rest = scores.argsort(descending=True, stable=True).numpy()
+    yield from (segments[index] for index in rest[~np.isin(rest, first)])
 
 
-class Foreground:
+class Foreground(NamedTuple):
     """Each segment less its neighbours' median, so that a shared background is no likeness."""
 
-    def __init__(self, segments: Segments, means: Tensor) -> None:
-        self._segments, self._points = (
-            segments,
-            F.normalize(foreground_means(segments, means.cpu())),
-        )
+    segments: Segments
+    points: Tensor
 
     def most_like(self, examples: Sequence[Span]) -> Iterator[Span]:
-        indices = [index for span in examples for index in self._segments.under(span)]
-        return _best_first(self._segments, self._points @ self._points[indices].mean(dim=0))
+        indices = [index for span in examples for index in self.segments.under(span)]
+        return _best_first(self.segments, self.points @ self.points[indices].mean(dim=0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,10 +42,14 @@ class Opinion:
     model: ModelFile
     segments: Segments
     scores: Scores
+    scored: np.ndarray
+    """``(N,)`` bool: the segments that it has looked at, which in a large pool are few."""
     events: pd.DataFrame
 
     def guess(self, span: Span) -> dict[str, float]:
-        chances = self.scores.probability[self.segments.under(span)].amax(dim=0).tolist()
+        if not self.scored[own := self.segments.under(span)].all():
+            return {}
+        chances = self.scores.probability[own].amax(dim=0).tolist()
         pairs = zip(self.model.classes, chances, strict=True)
         return {name: chance for name, chance in pairs if name in self.model.learnable}
 
@@ -77,5 +82,5 @@ class Opinion:
             eligible[list(self.segments.touching(answer.span))] = False
         learnt = [name in self.model.learnable for name in self.model.classes]
         predicted, score = (part.numpy()[eligible] * learnt for part in self.scores)
-        spans = [self.segments[index] for index in np.flatnonzero(eligible).tolist()]
-        return Audit.design(spans, predicted, score, len(self.model.taught), seed)
+        index, taught = np.flatnonzero(eligible), len(self.model.taught)
+        return Audit.design(lambda i: self.segments[index[i]], predicted, score, taught, seed)

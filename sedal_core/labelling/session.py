@@ -52,7 +52,7 @@ class Session:
         self._examples: list[Span] = []
         self._undoable: list[tuple[Question, Label, int]] = []
         self._untrained = 0
-        self.trainer = Trainer(project, self._news)
+        self.trainer = Trainer(project, self._news, self._awaits_audit)
         self._advance()
         self.trainer.request()
 
@@ -134,7 +134,7 @@ class Session:
             if mode == "similar":
                 self._examples = [self._asked().span]
             self.mode, self.target, self.behind, self._resume = mode, target, 0, None
-            if self._untrained and mode != "similar":
+            if (self._untrained and mode != "similar") or self._awaits_audit():
                 self._retrain()
             if mode == "review":
                 self.step(1)
@@ -205,6 +205,9 @@ class Session:
             span: tags for (span, tags, _), source, *_ in self.store.labels() if source == "audit"
         }
         return self.audit.report(answers, self.project.classes)
+
+    def _awaits_audit(self) -> bool:
+        return self.mode == "audit" and self.audit is None
 
     def _asked(self) -> Question:
         if self.question is None:
@@ -298,7 +301,8 @@ class Session:
             spans = self.trainer.queue or ()
         elif self.mode == "audit":
             # A new audit waits for the detector to catch up with the labels.
-            if self.audit is None and opinion and opinion.model.key == self.project.model().key:
+            is_ready = self.audit is None and opinion and opinion.scored.all()
+            if is_ready and opinion and opinion.model.key == self.project.model().key:
                 contents = [recording.content for recording in self.project.load()]
                 self.audit = opinion.audit(
                     contents, seed_for(self.project.settings.seed, opinion.model.key)

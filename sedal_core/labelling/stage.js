@@ -128,19 +128,20 @@ class Stage {
     const buffer = new AudioBuffer({ length: this.sound.length, sampleRate: clip.rate });
     buffer.copyToChannel(this.sound, 0);
     const source = (this.source = new AudioBufferSourceNode(audio, { buffer }));
+    const seconds = clip.slow * (to - from);
     const began = audio.currentTime;
     // Short fades, or each cut would click like an event.
     const fade = new GainNode(audio, { gain: 0 });
-    fade.gain.setTargetAtTime(1, began, 0.001).setTargetAtTime(0, began + Math.max(0, to - from - 0.005), 0.001);
+    fade.gain.setTargetAtTime(1, began, 0.001).setTargetAtTime(0, began + Math.max(0, seconds - 0.005), 0.001);
     source.connect(fade).connect(audio.destination);
     source.onended = () => {
       fade.disconnect();
       if (this.source === source) this.stop();
     };
-    source.start(began, from - clip.start, to - from);
+    source.start(began, clip.slow * (from - clip.start), seconds);
     // The browser moves it by itself, with no layout work while the next key is awaited.
     const at = (time) => ({ transform: `translateX(${percent(this.share(time))})` });
     this.playhead.hidden = false;
-    this.sweep = this.playhead.animate([at(from), at(to)], { duration: 1000 * (to - from), fill: "forwards" });
+    this.sweep = this.playhead.animate([at(from), at(to)], { duration: 1000 * seconds, fill: "forwards" });
   }
 }

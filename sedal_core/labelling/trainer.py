@@ -4,6 +4,7 @@ import json
 import threading
 from collections.abc import Callable
 
+import numpy as np
 import torch
 
 from sedal_core.data.files import written_whole
@@ -11,7 +12,8 @@ from sedal_core.labelling.project import Project
 from sedal_core.labelling.search import Foreground, Opinion
 from sedal_core.learning.answers import Span
 from sedal_core.learning.learner import ActiveLearner
-from sedal_core.learning.samplers import Scores, outliers_first
+from sedal_core.learning.samplers import outliers_first
+from sedal_core.learning.scores import Scores
 
 _AHEAD = 200  # spans proposed at once, far more than are answered during one training
 _SPARE_CORES = max(1, torch.get_num_threads() - 1)  # one is left for the listener's key presses
@@ -20,14 +22,19 @@ _SPARE_CORES = max(1, torch.get_num_threads() - 1)  # one is left for the listen
 class Trainer:
     """Owns the learner. Other threads only read the attributes, each of which is replaced whole.
 
+    Args:
+        needs_all: says whether every segment's score is wanted, however large the pool.
+
     Attributes:
         queue: the spans to ask about next, or None before the first are known.
         foreground: for finding like segments, once the pool is open.
         opinion: None until a class can be learnt.
     """
 
-    def __init__(self, project: Project, on_change: Callable[[], None]) -> None:
-        self.project, self._on_change = project, on_change
+    def __init__(
+        self, project: Project, on_change: Callable[[], None], needs_all: Callable[[], bool]
+    ) -> None:
+        self.project, self._on_change, self._needs_all = project, on_change, needs_all
         self.state, self.error = "Opening the recordings", ""
         self.foreground: Foreground | None = None
         self.opinion: Opinion | None = None
@@ -86,7 +93,7 @@ class Trainer:
         labelled = {answer.span.recording for answer in model.answers}
         if learner is None or labelled - {r.name for r in learner.segments.recordings}:
             learner = self._learner = self.project.learner()
-            self.foreground = Foreground(learner.segments, learner.means)
+            self.foreground = Foreground(learner.segments, learner.pool.points.cpu())
         if self.queue is None or not model.learnable:
             model.teach(learner)
             self._propose(learner, with_model=False)
@@ -100,13 +107,15 @@ class Trainer:
         else:
             self._set(f"Training on {len(model.taught):,} labels")
             model.train(learner)
-        scores = Scores(*(part.cpu() for part in learner.scores()))
-        self.opinion = Opinion(
-            model,
-            learner.segments,
-            scores,
-            model.events(learner.segments.recordings, learner.pool_outputs()),
-        )
+        segments, outputs = learner.segments, learner.pool_outputs()
+        scored = np.zeros(len(segments), bool)
+        for run, _ in outputs:
+            scored[run.start : run.stop] = True
+        if whole := self._needs_all() and not scored.all():
+            self._set("Scoring every segment, for the audit")
+        scores = Scores(*(part.cpu() for part in learner.scores(whole=whole)))
+        events = model.events((segments.span(run), output) for run, output in outputs)
+        self.opinion = Opinion(model, segments, scores, scored | whole, events)
         self._propose(learner, with_model=True)
         self._set(f"Trained on {len(model.taught):,} labels")
 

@@ -6,7 +6,7 @@ old clips. Each question has a token, and a decision that carries an older token
 
 import threading
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +14,10 @@ import anywidget
 from matplotlib import colormaps
 
 from sedal_core.data.events import Event
-from sedal_core.data.files import file_digest
+from sedal_core.data.files import file_digest, stamp
 from sedal_core.errors import InputError
 from sedal_core.labelling.clip import Clip, make_clip
 from sedal_core.labelling.project import Project
-from sedal_core.labelling.recordings import stamp
 from sedal_core.labelling.session import Question, Session
 
 _HERE = Path(__file__).parent
@@ -45,10 +44,11 @@ class Labeller(anywidget.AnyWidget):
     def __init__(self, project: Project) -> None:
         super().__init__()
         self.session = Session(project)
-        self._token, self._error, self._band, self._show_guess = 0, "", (0.0, 8000.0), False
+        self._token, self._error, self._show_guess = 0, "", False
+        self._band = 0.0, 8000.0 * project.settings.slow
         self._shown: Question | None = None
         self._stamps = dict(project.store.rows("SELECT path, stamp FROM files"))
-        self._make_clip = lru_cache(maxsize=4)(make_clip)
+        self._make_clip = lru_cache(maxsize=4)(partial(make_clip, slow=project.settings.slow))
         self.session.on_change = self._news
         self.on_msg(lambda _, message, __: self.handle(message))
 
@@ -101,8 +101,10 @@ class Labeller(anywidget.AnyWidget):
         while question := self.session.question:
             path, content, _ = self.session.recordings[question.span.recording]
             try:
-                if self._stamps.get(str(path)) != stamp(path) and file_digest(path) != content:
-                    raise InputError(f"{path} has changed since the project was opened.")
+                if self._stamps.get(str(path)) != (now := stamp(path)):
+                    if file_digest(path) != content:
+                        raise InputError(f"{path} has changed since the project was opened.")
+                    self._stamps[str(path)] = now
                 return self._make_clip(path, question.span, *self._band)
             except (InputError, OSError) as error:
                 self._error = f"Skipped: {error}"
@@ -127,6 +129,7 @@ class Labeller(anywidget.AnyWidget):
             "earlier": earlier
             and {"labels": dict(earlier.labels), "events": [list(e) for e in earlier.events or ()]},
             "rows": len(clip.picture),
+            "slow": clip.slow,
             **{name: getattr(clip, name) for name in ("start", "stop", "rate", "band", "nyquist")},
         }
         buffers = [clip.sound.tobytes(), clip.picture.tobytes(), _COLOURS]

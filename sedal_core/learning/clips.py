@@ -47,7 +47,7 @@ class Clips:
             for onset, offset, label in events[recording.name]:
                 start, stop = Span(recording.name, onset, offset).frames(step, total)
                 roll[start:stop, classes.index(label)] = True
-            frames += recording.frames.split(round(SECONDS / step))
+            frames += recording.frames[:].split(round(SECONDS / step))
             rolls += roll.split(round(SECONDS / step))
             numbers += [scenes.index(scene_of[recording.name])] * (len(rolls) - len(numbers))
         lengths = torch.tensor([len(roll) for roll in rolls])

@@ -59,7 +59,8 @@ class Examples:
                 wider = max(0, detector.reach - (stop - start - 1) // 2)
                 active[max(0, start - wider) : stop + wider, classes.index(event.label)] = True
             # Each frame is stored once, however many windows hold it.
-            frames.append(recording.frames[torch.from_numpy(needed)])
+            edges = np.flatnonzero(np.diff(needed, prepend=False, append=False)).reshape(-1, 2)
+            frames.append(torch.cat([recording.frames[a:b] for a, b in edges.tolist()]))
             targets.append(active[needed])
             windows.append(held + np.concatenate([[0], needed.cumsum()])[outer])
             bounds.append(inner - outer[:, :1])

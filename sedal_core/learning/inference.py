@@ -1,7 +1,8 @@
-"""Run a detector over recordings of any length, and read events from its output."""
+"""Run a detector over recordings of any length and number, and read events from its output."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby
 from typing import NamedTuple
 
 import pandas as pd
@@ -12,6 +13,7 @@ from sedal_core.data.cache import Embedded
 from sedal_core.data.events import event_table
 from sedal_core.kernels.metrics import roll_to_events
 from sedal_core.kernels.pooling import segment_means
+from sedal_core.learning.answers import Span
 from sedal_core.models.detector import Detector
 
 _STRETCH = 30.0  # seconds scored in one sequence, context aside
@@ -32,57 +34,73 @@ class FrameOutput(NamedTuple):
     weights: Tensor
 
 
-def windows_in_context(recording: Embedded, context: float) -> Iterator[Window]:
-    """Consecutive stretches, each with ``context`` seconds on either side."""
+def windows_in_context(
+    recording: Embedded, context: float, first: int = 0, last: int | None = None
+) -> Iterator[Window]:
+    """Frames ``[first, last)`` in consecutive stretches, with ``context`` seconds on either side."""
     total = len(recording.frames)
+    last = total if last is None else last
     reach = math.ceil(min(context / recording.frame_step - 1e-6, total))
     size = total if reach == total else round(_STRETCH / recording.frame_step)
-    for start in range(0, total, size):
-        lead = min(start, reach)
-        yield Window(
-            recording.frames[start - lead : start + size + reach], slice(lead, lead + size)
-        )
+    for start in range(first, last, size):
+        lead, length = min(start, reach), min(size, last - start)
+        frames = recording.frames[start - lead : start + length + reach]
+        yield Window(frames, slice(lead, lead + length))
 
 
-def _batched(windows: Sequence[Window]) -> Iterator[Sequence[Window]]:
-    first = longest = 0
-    for index, window in enumerate(windows):
-        longest = max(longest, len(window.frames))
-        if index > first and (index + 1 - first) * longest > _BATCH:
-            yield windows[first:index]
-            first, longest = index, len(window.frames)
-    yield windows[first:]
+def _batched(recordings: Iterable[Iterable[Window]]) -> Iterator[list[tuple[int, Window]]]:
+    """Windows, each with the number of its recording."""
+    batch: list[tuple[int, Window]] = []
+    longest = 0
+    for number, windows in enumerate(recordings):
+        for window in windows:
+            longest = max(longest, len(window.frames))
+            if batch and (len(batch) + 1) * longest > _BATCH:
+                yield batch
+                batch, longest = [], len(window.frames)
+            batch.append((number, window))
+    if batch:
+        yield batch
 
 
 @torch.no_grad()
-def run_detector(detector: Detector, recordings: Sequence[Sequence[Window]]) -> list[FrameOutput]:
-    """The output for each recording, given as its windows in order."""
-    kept = []
-    for batch in _batched([window for windows in recordings for window in windows]):
-        frames = torch.nn.utils.rnn.pad_sequence([window.frames for window in batch])
-        lengths = torch.tensor([len(window.frames) for window in batch])
-        outputs = torch.stack(detector(detector.scale(frames).transpose(0, 1), lengths), dim=2)
-        kept += [row[: len(w.frames)][w.keep] for row, w in zip(outputs, batch, strict=True)]
-    parts = iter(kept)
-    joined = (torch.cat([next(parts) for _ in windows]).unbind(1) for windows in recordings)
-    return [FrameOutput(detector.decide(logits), weights) for logits, weights in joined]
+def _kept(detector: Detector, batch: list[tuple[int, Window]]) -> list[tuple[int, Tensor]]:
+    frames = torch.nn.utils.rnn.pad_sequence([window.frames for _, window in batch])
+    lengths = torch.tensor([len(window.frames) for _, window in batch])
+    outputs = torch.stack(detector(detector.scale(frames).transpose(0, 1), lengths), dim=2)
+    return [(n, row[: len(w.frames)][w.keep]) for row, (n, w) in zip(outputs, batch, strict=True)]
+
+
+def run_detector(
+    detector: Detector, recordings: Iterable[Iterable[Window]]
+) -> Iterator[FrameOutput]:
+    """The output for each recording, given as its windows in order. They are read as it goes."""
+    kept = (part for batch in _batched(recordings) for part in _kept(detector, batch))
+    for _, parts in groupby(kept, key=lambda part: part[0]):
+        logits, weights = torch.cat([rows for _, rows in parts]).unbind(1)
+        yield FrameOutput(detector.decide(logits), weights)
 
 
 def detected_events(
-    recordings: Sequence[Embedded], outputs: Sequence[FrameOutput], classes: Sequence[str]
+    outputs: Iterable[tuple[Span, FrameOutput]], frame_step: float, classes: Sequence[str]
 ) -> pd.DataFrame:
-    """Runs of frames with a positive logit, with their mean probability as ``confidence``."""
-    found = {}
-    for recording, output in zip(recordings, outputs, strict=True):
-        events, step = roll_to_events(output.logits > 0), recording.frame_step
-        confidence = segment_means(output.logits.sigmoid().T[..., None], events)[:, 0].tolist()
-        found[recording.name] = sorted(
-            (
-                round(start * step, 6),
-                round(min(stop * step, recording.duration), 6),
-                classes[label],
-                round(mean, 4),
+    """Runs of frames with a positive logit, with their mean probability as ``confidence``.
+
+    Each output comes with the span that it covers.
+    """
+    found: dict[str, list[tuple]] = {}
+    for (name, onset, offset), (logits, _) in outputs:
+        own, roll = found.setdefault(name, []), logits > 0
+        if roll.any():
+            events = roll_to_events(roll)
+            confidence = segment_means(logits.sigmoid().T[..., None], events)[:, 0].tolist()
+            own += sorted(
+                (
+                    round(onset + start * frame_step, 6),
+                    round(min(onset + stop * frame_step, offset), 6),
+                    classes[label],
+                    round(mean, 4),
+                )
+                for (label, start, stop), mean in zip(events.tolist(), confidence, strict=True)
             )
-            for (label, start, stop), mean in zip(events.tolist(), confidence, strict=True)
-        )
     return event_table(found, extra=["confidence"])

@@ -1,7 +1,8 @@
 """The one active learner (Zhao, Fig. 1). It knows frames and answers, and never ground truth."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -10,10 +11,9 @@ import torch
 from sedal_core.data.cache import Embedded
 from sedal_core.errors import InputError
 from sedal_core.kernels.device import one_thread, pick_device
-from sedal_core.kernels.pooling import attention_logits, segment_means
 from sedal_core.kernels.sampling import SegmentPool
 from sedal_core.learning.answers import Answer, Span
-from sedal_core.learning.foreground import fit_scaling, foreground_points, prepared
+from sedal_core.learning.foreground import fit_scaling, prepared
 from sedal_core.learning.inference import (
     FrameOutput,
     Window,
@@ -21,8 +21,11 @@ from sedal_core.learning.inference import (
     run_detector,
     windows_in_context,
 )
-from sedal_core.learning.samplers import Query, Sampler, Scores
+from sedal_core.learning.samplers import Query, Sampler
+from sedal_core.learning.scores import Scores, segment_scores
 from sedal_core.learning.segmentation import Segments
+from sedal_core.learning.shortlist import MOST_FRAMES, shortlist
+from sedal_core.learning.survey import Survey, points_of, survey
 from sedal_core.learning.systems import System, get_system
 from sedal_core.learning.training import seed_for, train
 from sedal_core.models.detector import Detector, Probe, RecurrentDetector
@@ -34,6 +37,9 @@ class ActiveLearner:
 
     What it does depends on the recordings, the seed and the answers so far, not on which of its
     methods were called in between.
+
+    Args:
+        surveys: those of consecutive groups of the recordings, if they were made before.
     """
 
     def __init__(
@@ -44,20 +50,25 @@ class ActiveLearner:
         *,
         seed: int = 0,
         device: torch.device | str | None = None,
+        surveys: Sequence[Survey] = (),
     ) -> None:
         if not recordings or len({recording.name for recording in recordings}) < len(recordings):
             raise InputError(
                 "The pool needs at least one recording, and a different name for each."
             )
         self.system, self.seed, self.device = get_system(system), seed, pick_device(device)
-        self.segments = Segments(recordings, self.system.segmenter, self.device)
+        surveys = surveys or [survey(recordings, self.system, self.device)]
+        self.segments = Segments(recordings, torch.cat([each.cuts for each in surveys]))
+        self._points = points_of(surveys, self.system, self.device)
         self.duration = sum(recording.duration for recording in recordings)
         self._embedded = self._as_heard(self.segments)
         self._scaling = fit_scaling(self._embedded, self.system.recipe)
-        self._heard = prepared(self._untrained(1).to(self.device), self._embedded)
-        self.means = self._points = self.segments.means()
-        if self.system.points == "foreground":
-            self._points = foreground_points(self.segments, self.means)
+        untrained = self._untrained(1).to(self.device)
+        self._heard = [prepared(untrained, recording) for recording in self._embedded]
+        fits = sum(len(recording.frames) for recording in recordings) <= MOST_FRAMES
+        if fits:  # it is then prepared once, and not in every round
+            self._heard = [replace(r, frames=r.frames[:]) for r in self._heard]
+        self._is_large = self.system.shortlist and not fits
         self.reset(classes)
 
     def _as_heard(self, segments: Segments) -> list[Embedded]:
@@ -65,7 +76,10 @@ class ActiveLearner:
         return segments.cut_apart() if is_alone else segments.recordings
 
     def _untrained(self, classes: int) -> Detector:
-        return self.system.recipe.detector(self._scaling, classes, self._embedded[0].frame_step)
+        return self.system.recipe.detector(self._scaling, classes, self.segments.frame_step)
+
+    def _generator(self, purpose: str) -> torch.Generator:
+        return torch.Generator().manual_seed(seed_for(self.seed, purpose, len(self.answers)))
 
     def reset(self, classes: Sequence[str]) -> None:
         """Forget every answer, and go on with these classes."""
@@ -76,7 +90,7 @@ class ActiveLearner:
         self.pool = SegmentPool(self._points)
         self._labels = torch.zeros(len(self.segments), len(classes), dtype=torch.bool)
         self._detector: Detector | None = None
-        self._outputs: list[FrameOutput] | None = None
+        self._outputs: list[tuple[range, FrameOutput]] | None = None
 
     def propose(
         self, count: int | None = None, *, seconds: float = math.inf, sampler: Sampler | None = None
@@ -84,12 +98,14 @@ class ActiveLearner:
         """The next spans, best first: ``count`` of them, or up to the one that reaches ``seconds``."""
         available = self.pool.available.cpu().numpy()
         durations = self.segments.offsets - self.segments.onsets
-        enough = int(np.searchsorted(np.sort(durations[available]).cumsum(), seconds - 1e-6)) + 1
-        count = min(enough, int(available.sum()), enough if count is None else count)
+        count = min(int(available.sum()), len(available) if count is None else count)
+        if seconds < math.inf:
+            shortest = np.sort(durations[available]).cumsum()
+            count = min(count, int(np.searchsorted(shortest, seconds - 1e-6)) + 1)
         if count <= 0 or seconds <= 1e-6:
             return []
-        generator = torch.Generator().manual_seed(seed_for(self.seed, "sampler", len(self.answers)))
-        chosen = (sampler or self.system.sampler)(Query(self.pool, generator, self.scores), count)
+        query = Query(self.pool, self._generator("sampler"), self.scores)
+        chosen = (sampler or self.system.sampler)(query, count)
         picks = torch.as_tensor(chosen).flatten().tolist()[:count]
         valid = {i for i in picks if type(i) is int and 0 <= i < len(available) and available[i]}
         if not picks or len(valid) < len(picks):
@@ -139,46 +155,64 @@ class ActiveLearner:
         """Use a detector that was trained on these answers before, until there are more."""
         self._detector, self._outputs = detector.to(self.device), None
 
-    def pool_outputs(self) -> list[FrameOutput]:
-        """The detector's output for every frame of the pool."""
+    def pool_outputs(self) -> list[tuple[range, FrameOutput]]:
+        """The detector's output for runs of segments: each recording, or a large pool's shortlist."""
         if self._outputs is None:
-            detector = self.detector()
-            # An adopted detector may have been scaled on another pool.
-            is_own = torch.equal(detector.mean.cpu(), self._scaling.mean)
-            heard = self._heard if is_own else prepared(detector, self._embedded)
-            self._outputs = self._run(heard, self.segments)
+            chosen = None
+            if self._is_large and self.pool.annotated.any():
+                chosen = shortlist(self.pool, self._generator("shortlist"))
+            runs = self.segments.runs(chosen)
+            self._outputs = list(zip(runs, self._run_pool(runs), strict=True))
         return self._outputs
 
-    def scores(self) -> Scores:
-        """What the detector makes of each segment of the pool."""
-        logits, weights = (torch.cat(part)[None] for part in zip(*self.pool_outputs(), strict=True))
-        lengths = (self.segments.rows[:, 2] - self.segments.rows[:, 1]).to(self.device)
-        stops = lengths.cumsum(0)
-        rows = torch.stack([0 * stops, stops - lengths, stops], dim=1)
-        predicted = segment_means((logits > 0).float(), rows) > 0
-        return Scores(predicted, attention_logits(logits, weights, rows).sigmoid())
+    def scores(self, *, whole: bool = False) -> Scores:
+        """What the detector makes of each segment of the pool.
+
+        Segments left off a large pool's shortlist get its lower quartile, unless ``whole`` is set.
+        """
+        outputs: Iterable[tuple[range, FrameOutput]]
+        if whole and self._is_large:
+            outputs = zip(runs := self.segments.runs(), self._run_pool(runs), strict=True)
+        else:
+            outputs = self.pool_outputs()
+        return segment_scores(self.segments, outputs)
 
     def frame_outputs(self, recordings: Sequence[Embedded]) -> list[FrameOutput]:
         """The detector's output for every frame of these recordings."""
-        if self.system.context > 0:
-            return self._run(prepared(self.detector(), recordings), None)
-        segments = Segments(recordings, self.system.segmenter, self.device)
-        return self._run(prepared(self.detector(), self._as_heard(segments)), segments)
+        return list(self._outputs_for(recordings))
 
     def detect(self, recordings: Sequence[Embedded]) -> pd.DataFrame:
         """An event table for these recordings."""
-        return detected_events(recordings, self.frame_outputs(recordings), self.classes)
+        spans = (Span(recording.name, 0, recording.duration) for recording in recordings)
+        outputs = zip(spans, self._outputs_for(recordings), strict=True)
+        return detected_events(outputs, self.segments.frame_step, self.classes)
 
-    def _run(self, recordings: Sequence[Embedded], segments: Segments | None) -> list[FrameOutput]:
-        """Score recordings with the context that the detector was trained with."""
-        if self.system.context > 0 or segments is None:
-            windows = [list(windows_in_context(r, self.system.context)) for r in recordings]
-        else:
-            windows = [
-                [
-                    Window(r.frames[a:b], slice(None))
-                    for _, a, b in segments.rows[segments.of(r.name)].tolist()
-                ]
-                for r in recordings
-            ]
-        return run_detector(self.detector(), windows)
+    def _outputs_for(self, recordings: Sequence[Embedded]) -> Iterator[FrameOutput]:
+        detector, context = self.detector(), self.system.context
+        if context > 0:
+            heard = (prepared(detector, recording) for recording in recordings)
+            return run_detector(detector, (windows_in_context(r, context) for r in heard))
+        segments = Segments(recordings, self.system.segmenter(recordings, self.device))
+        alone = [prepared(detector, recording) for recording in self._as_heard(segments)]
+        return self._run(alone, segments, segments.runs())
+
+    def _run_pool(self, runs: Sequence[range]) -> Iterator[FrameOutput]:
+        detector, heard = self.detector(), self._heard
+        # An adopted detector may have been scaled on another pool.
+        if not torch.equal(detector.mean.cpu(), self._scaling.mean):
+            heard = [prepared(detector, recording) for recording in self._embedded]
+        return self._run(heard, self.segments, runs)
+
+    def _run(
+        self, recordings: Sequence[Embedded], segments: Segments, runs: Sequence[range]
+    ) -> Iterator[FrameOutput]:
+        """Score runs of segments with the context that the detector was trained with."""
+
+        def windows(run: range) -> Iterator[Window]:
+            rows = segments.rows[run.start : run.stop].tolist()
+            recording, context = recordings[rows[0][0]], self.system.context
+            if context > 0:
+                return windows_in_context(recording, context, rows[0][1], rows[-1][2])
+            return (Window(recording.frames[start:stop], slice(None)) for _, start, stop in rows)
+
+        return run_detector(self.detector(), map(windows, runs))

@@ -3,8 +3,11 @@
 from dataclasses import dataclass
 
 from sedal_core.errors import InputError
-from sedal_core.models.detector import Detector, RecurrentDetector, Size
+from sedal_core.models.detector import Detector, Reading, RecurrentDetector, Size
 from sedal_core.models.scaling import Scaling
+
+_PEAK_REACH = 2.0  # seconds
+_USUAL_STEP = 0.1  # finer frames shorten the recipe's times in proportion, for shorter sounds
 
 
 @dataclass(frozen=True)
@@ -41,9 +44,13 @@ class Recipe:
     """As in ``Scaling.fit``."""
     weight_decay: float = 0.0
     """At ``least_steps``. A longer training spreads the same decay over its steps."""
+    reach: float = 0.2
+    """Seconds on either side that the frame network hears."""
     smoothing: float = 0.0
     """Seconds on either side that probabilities are averaged over before the threshold."""
     threshold: float = 0.5
+    peak: float = 0.0
+    """The probability that some frame within 2 s must reach as well."""
     teacher: float = 0.0
     """The weight of agreement with a mean teacher on unlabelled audio."""
     curriculum: float | None = None
@@ -52,11 +59,15 @@ class Recipe:
     def __post_init__(self) -> None:
         if min(self.hidden, self.layers, self.minibatch, self.least_steps, self.checks) < 1:
             raise InputError("A recipe needs at least 1 unit, layer, example, step and check.")
-        if not 0 < self.threshold < 1:
-            raise InputError("A recipe's threshold lies between 0 and 1.")
+        if not (0 < self.threshold < 1 and 0 <= self.peak < 1):
+            raise InputError("A recipe's threshold and peak lie between 0 and 1.")
 
     def detector(self, scaling: Scaling, classes: int, frame_step: float) -> Detector:
         """An untrained detector."""
-        detector = self.head(scaling, Size(classes, self.hidden, self.layers, frame_step))
-        detector.smoothing, detector.threshold = round(self.smoothing / frame_step), self.threshold
+        reach, smoothing, peak_reach = (
+            round(seconds / max(frame_step, _USUAL_STEP))
+            for seconds in (self.reach, self.smoothing, _PEAK_REACH)
+        )
+        detector = self.head(scaling, Size(classes, self.hidden, self.layers, reach))
+        detector.reading = Reading(smoothing, self.threshold, self.peak, peak_reach)
         return detector

@@ -2,23 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from sedal_core.kernels.sampling import SegmentPool
+from sedal_core.learning.scores import Scores
 
 _CURIOSITY = 0.3  # how much standing out counts beside doubt, on average
-
-
-class Scores(NamedTuple):
-    """What the model makes of each segment. Both are ``(N, C)``."""
-
-    predicted: Tensor
-    """Bool: is the class detected anywhere in the segment."""
-    probability: Tensor
-    """The attention-pooled output of Eq. 3."""
 
 
 @dataclass(frozen=True)

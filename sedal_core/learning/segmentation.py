@@ -6,6 +6,7 @@ end, true on the first frame of each segment.
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import torch
@@ -63,27 +64,25 @@ def whole_recordings(recordings: Sequence[Embedded], device: torch.device) -> Te
 
 
 class Segments:
-    """The segments of some recordings, in order.
+    """The segments of some recordings, in order, from a segmenter's ``cuts``.
 
     Attributes:
         rows: ``(N, 3)`` long rows of (recording, start, stop), in frames of that recording.
         onsets, offsets: ``(N,)`` the same in seconds.
     """
 
-    def __init__(
-        self, recordings: Sequence[Embedded], segmenter: Segmenter, device: torch.device
-    ) -> None:
-        self.recordings, self.device = list(recordings), device
+    def __init__(self, recordings: Sequence[Embedded], cuts: Tensor) -> None:
+        self.recordings, self.frame_step = list(recordings), recordings[0].frame_step
         self._number = {recording.name: i for i, recording in enumerate(recordings)}
         lengths = _lengths(recordings, torch.device("cpu"))
         firsts = lengths.cumsum(0) - lengths
-        starts = segmenter(recordings, device).cpu().index_fill(0, firsts, True).nonzero()[:, 0]
+        starts = cuts.cpu().index_fill(0, firsts, True).nonzero()[:, 0]
         stops = torch.cat([starts[1:], lengths.sum()[None]])
         owner = torch.searchsorted(firsts, starts, right=True) - 1
         self.rows = torch.stack([owner, starts - firsts[owner], stops - firsts[owner]], dim=1)
         self._first = np.searchsorted(owner.numpy(), np.arange(len(recordings) + 1))
         durations = np.array([recording.duration for recording in recordings])
-        self.onsets, offsets = (self.rows[:, 1:].numpy() * recordings[0].frame_step).round(6).T
+        self.onsets, offsets = (self.rows[:, 1:].numpy() * self.frame_step).round(6).T
         self.offsets = np.minimum(offsets, durations[owner.numpy()].round(6))
 
     def __len__(self) -> int:
@@ -116,25 +115,34 @@ class Segments:
             or self.onsets[i] <= middle < self.offsets[i]
         ]
 
-    def chunks(self, recording: Embedded) -> Iterator[tuple[slice, Tensor]]:
+    def runs(self, chosen: Tensor | None = None) -> list[range]:
+        """The segments, or the ``(N,)`` bool chosen ones, as runs of neighbours in one recording."""
+        if chosen is None:
+            return [range(first, last) for first, last in pairwise(self._first.tolist())]
+        index = chosen.nonzero()[:, 0].numpy()
+        breaks = (np.diff(index) > 1) | (np.diff(self.rows[:, 0].numpy()[index]) > 0)
+        return [range(run[0], run[-1] + 1) for run in np.split(index, np.flatnonzero(breaks) + 1)]
+
+    def span(self, run: range) -> Span:
+        """The stretch that a run of segments covers."""
+        return self[run[0]]._replace(offset=float(self.offsets[run[-1]]))
+
+    def _chunks(self, recording: Embedded) -> Iterator[tuple[slice, Tensor]]:
         """Runs of a recording's segments that fit in memory: their frames, and their rows in them."""
         rows = self.rows[self.of(recording.name)]
         for run in rows.split(
             torch.unique_consecutive(rows[:, 1] // _CHUNK, return_counts=True)[1].tolist()
         ):
             number, start, _ = run[0].tolist()
-            yield (
-                slice(start, int(run[-1, 2])),
-                (run - torch.tensor([number, start, start])).to(self.device),
-            )
+            yield slice(start, int(run[-1, 2])), run - torch.tensor([number, start, start])
 
-    def means(self) -> Tensor:
+    def means(self, device: torch.device) -> Tensor:
         """``(N, D)``: each segment's mean frame."""
         return torch.cat(
             [
-                segment_means(recording.frames[None, frames].to(self.device, torch.float32), rows)
-                for recording in self.recordings
-                for frames, rows in self.chunks(recording)
+                segment_means(r.frames[frames][None].to(device, torch.float32), rows.to(device))
+                for r in self.recordings
+                for frames, rows in self._chunks(r)
             ]
         )
 

@@ -9,7 +9,7 @@ from typing import Literal
 from sedal_core.errors import InputError
 from sedal_core.learning import samplers, segmentation
 from sedal_core.learning.recipe import Recipe
-from sedal_core.models.detector import REACH, FrameDetector, Probe
+from sedal_core.models.detector import FrameDetector, Probe
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,8 @@ class System:
     recipe: Recipe = field(default_factory=Recipe)
     points: Literal["embedding", "foreground"] = "embedding"
     """What the sampler compares: mean frames, or how they differ from their neighbours."""
+    shortlist: bool = False
+    """In a large pool, have the detector score only the most promising segments in each round."""
 
 
 _SYSTEM_1 = System("system1", sampler=samplers.at_random)
@@ -44,8 +46,9 @@ _OURS = Recipe(
     learning_rate=5e-3,
     weight_decay=1.0,
     validation=0,
-    smoothing=0.4,
-    threshold=0.4,
+    smoothing=0.2,
+    threshold=0.2,
+    peak=0.8,
 )
 
 SYSTEMS = {
@@ -79,7 +82,8 @@ SYSTEMS = {
             "sedal",
             sampler=samplers.doubtful_and_new,
             points="foreground",
-            context=REACH,
+            shortlist=True,
+            context=_OURS.reach,
             recipe=_OURS,
         ),
     )

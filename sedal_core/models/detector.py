@@ -17,15 +17,26 @@ _DUMMY_CLASSES = 5
 _FIRST_LOGIT = -3.0
 _LEAST_WEIGHT = 1e-7
 
-REACH = 0.2
-"""Seconds on either side that the frame network hears."""
-
 
 class Size(NamedTuple):
     classes: int
     hidden: int
     layers: int
-    frame_step: float
+    reach: int
+    """Frames on either side that the frame network hears."""
+
+
+class Reading(NamedTuple):
+    """How probabilities become decisions. As in ``Recipe``, with times in frames."""
+
+    smoothing: int = 0
+    threshold: float = 0.5
+    peak: float = 0.0
+    peak_reach: int = 0
+
+
+def _logit(probability: float) -> float:
+    return math.log(probability / (1 - probability))
 
 
 def moving_mean(values: Tensor, reach: int) -> Tensor:
@@ -51,7 +62,7 @@ class Detector(nn.Module):
         self.register_buffer("mean", scaling.mean.clone())
         self.register_buffer("matrix", scaling.matrix.clone())
         self.register_buffer("usual", scaling.usual)
-        self.background, self.smoothing, self.threshold = scaling.background, 0, 0.5
+        self.size, self.background, self.reading = size, scaling.background, Reading()
 
     @torch.no_grad()
     def initialise(self, generator: torch.Generator) -> None:
@@ -71,10 +82,14 @@ class Detector(nn.Module):
         return frames.to(self.mean, copy=True).sub_(self.mean) @ self.matrix
 
     def decide(self, logits: Tensor) -> Tensor:
-        """A recording's ``(T, C)`` logits, smoothed, and shifted so that 0 is the threshold."""
-        if self.smoothing:
-            logits = moving_mean(logits.sigmoid(), self.smoothing).logit(1e-7)
-        return logits - math.log(self.threshold / (1 - self.threshold))
+        """A recording's ``(T, C)`` logits, changed so that a class is detected above 0."""
+        smoothing, threshold, peak, reach = self.reading
+        level = moving_mean(logits.sigmoid(), smoothing).logit(1e-7) if smoothing else logits
+        if not peak:
+            return level - _logit(threshold)
+        # A low threshold keeps an event's faint parts, and the peak keeps out what is faint all over.
+        highest = F.max_pool1d(logits.T, 2 * reach + 1, 1, reach).T
+        return torch.minimum(level - _logit(threshold), highest - _logit(peak))
 
 
 class RecurrentDetector(Detector):
@@ -96,7 +111,7 @@ class RecurrentDetector(Detector):
 
 
 class FrameDetector(Detector):
-    """One hidden layer on each frame, with logits averaged over ``REACH`` on either side.
+    """One hidden layer on each frame, with logits averaged over its ``reach`` on either side.
 
     A frame weighs as much as its own probability (linear softmax). Unlike with learnt attention,
     a label then cannot be met by one frame while the rest of the event stays undetected.
@@ -104,7 +119,7 @@ class FrameDetector(Detector):
 
     def __init__(self, scaling: Scaling, size: Size) -> None:
         super().__init__(scaling, size)
-        self.reach = round(REACH / size.frame_step)
+        self.reach = size.reach
         self.hidden = nn.Linear(scaling.matrix.shape[1], size.hidden)
         self.classify = nn.Linear(size.hidden, size.classes)
 

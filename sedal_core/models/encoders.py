@@ -17,6 +17,7 @@ from sedal_core.models.gated_cnn import GatedCNN
 from sedal_core.models.whisper import WhisperEncoder
 
 _HOP = 0.02
+_SLOWEST = 24  # Whisper then hears all that a recorder at 384 kHz holds
 
 
 class LogMelEncoder(Encoder):
@@ -72,6 +73,25 @@ class GatedCNNEncoder(Encoder):
         return pool_frames(frames.float(), round(self.frame_step / _HOP))
 
 
+class Slowed(Encoder):
+    """An encoder that is played the sound more slowly, as a bat detector plays it to people.
+
+    It then hears so many times as high, in frames so many times as short, at so many times the cost.
+    """
+
+    def __init__(self, encoder: Encoder, times: int) -> None:
+        self._encoder, self.batch = encoder, encoder.batch
+        self.sample_rate, self.frame_step = encoder.sample_rate * times, encoder.frame_step / times
+        self.block, self.margin = encoder.block / times, encoder.margin / times
+
+    @property
+    def key(self) -> str:
+        return self._encoder.key  # the cache tells them apart by their sample rates
+
+    def __call__(self, waveform: Tensor) -> Tensor:
+        return self._encoder(waveform)
+
+
 _KINDS: dict[str, Callable[..., Encoder]] = {
     "whisper": WhisperEncoder,
     "gated-cnn": GatedCNNEncoder,
@@ -79,8 +99,10 @@ _KINDS: dict[str, Callable[..., Encoder]] = {
 }
 
 
-def check_encoder(name: str, frame_step: float) -> None:
+def check_encoder(name: str, frame_step: float, slow: int = 1) -> None:
     """Refuse what ``load_encoder`` would, short of loading anything."""
+    if not isinstance(slow, int) or not 1 <= slow <= _SLOWEST:
+        raise InputError(f"slow must be a whole number from 1 to {_SLOWEST}, not {slow}.")
     if not (_HOP <= frame_step <= 0.5 and abs(frame_step / _HOP - round(frame_step / _HOP)) < 1e-6):
         raise InputError(
             f"The frame step must be a multiple of 0.02 s up to 0.5 s, not {frame_step:g}."
@@ -94,11 +116,19 @@ def check_encoder(name: str, frame_step: float) -> None:
 
 
 def load_encoder(
-    name: str = "whisper", *, frame_step: float = 0.1, device: torch.device | str | None = None
+    name: str = "whisper",
+    *,
+    frame_step: float = 0.1,
+    slow: int = 1,
+    device: torch.device | str | None = None,
 ) -> Encoder:
-    """``whisper``, ``whisper:HUB_NAME_OR_FOLDER``, ``gated-cnn:CHECKPOINT`` or ``log-mel``."""
-    check_encoder(name, frame_step)
+    """``whisper``, ``whisper:HUB_NAME_OR_FOLDER``, ``gated-cnn:CHECKPOINT`` or ``log-mel``.
+
+    ``slow`` is for high or very short sounds, as in ``Slowed``.
+    """
+    check_encoder(name, frame_step, slow)
     pick_device(device)
     kind, *source = name.split(":", 1)
     source = [os.path.expanduser(path) for path in source]  # noqa: PTH111 (a hub name is no path)
-    return _KINDS[kind](*source, frame_step=frame_step, device=device)
+    encoder = _KINDS[kind](*source, frame_step=frame_step, device=device)
+    return encoder if slow == 1 else Slowed(encoder, slow)

@@ -79,6 +79,7 @@ class WhisperEncoder(Encoder):
         self.folder, self.layers = _locate(model), sorted(layers)
         self.frame_step, self.block = frame_step, block
         self._device, self.dtype = device, encoder_dtype(pick_device(device))
+        self.batch = 3 if pick_device(device).type == "cpu" else 32
 
     @cached_property
     def key(self) -> str:

@@ -26,7 +26,7 @@ ABLATIONS = [
     replace(_OURS, name="the paper's detector", recipe=Recipe(), context=System.context),
     variant("background kept", background=0.0),
     variant("a third held out", validation=1 / 3),
-    variant("no smoothing, threshold 0.5", smoothing=0.0, threshold=0.5),
+    variant("one threshold of 0.5", smoothing=0.0, threshold=0.5, peak=0.0),
 ]
 TEACHER = variant("with a mean teacher", teacher=3.0)
 CURRICULUM = variant("with the curriculum", curriculum=2.0)
@@ -64,6 +64,7 @@ def our_claims(results: pd.DataFrame) -> Iterator[Claim]:
         ]
         if "system1" in curves:
             gaps = ours - curves["system1"]
+            # At 100 % nothing is selected, so that budget compares the detectors alone.
             worst = (
                 gaps.drop(columns=100, errors="ignore").mean().idxmax() if min(gaps) < 100 else 100
             )
@@ -71,6 +72,9 @@ def our_claims(results: pd.DataFrame) -> Iterator[Claim]:
                 f"its error rate minus System 1's at {worst:g} %, the closest budget below 100 %,"
             )
             tests.append(("sedal never loses to random selection", measure, gaps[worst], 0.0))
+        if "system5" in curves and 100 in ours:
+            gap, measure = ours[100] - curves["system5"][100], "its error rate minus System 5's"
+            tests.append(("With every label, sedal is as good as System 5", measure, gap, 0.03))
         if rises := {(a, b): ours[b] - ours[a] for a in ours for b in ours if a < b}:
             a, b = max(rises, key=lambda pair: rises[pair].mean())
             measure = f"its largest rise in error rate, from {a:g} to {b:g} %,"

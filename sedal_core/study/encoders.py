@@ -76,9 +76,9 @@ def encoder_costs(profile: Profile, encoders: Mapping[str, str]) -> pd.DataFrame
             seconds = sum(recording.duration for recording in timed)
             rows[title] = {
                 "Times real time": round(seconds / (time.perf_counter() - start)),
-                "Dimensions": timed[0].frames.shape[1],
+                "Dimensions": timed[0].frames[:].shape[1],
                 "MB for each hour": round(
-                    sum(r.frames.nbytes for r in timed) / seconds * 3600 / 1e6
+                    sum(r.frames[:].nbytes for r in timed) / seconds * 3600 / 1e6
                 ),
             }
     return pd.DataFrame.from_dict(rows, orient="index")

@@ -91,7 +91,7 @@ def plot_change_points(sound: Sound, recording: Embedded, curve: Tensor, cuts: n
     """Zhao's Fig. 2. ``cuts`` are in seconds."""
     top, middle, bottom = _panels(sound, 3)
     top.vlines(cuts, 0, 128, color="white", lw=1)
-    change = (recording.frames.float() - recording.frames.float().mean(dim=0)).T
+    change = ((frames := recording.frames[:].float()) - frames.mean(dim=0)).T
     shown = change[change.std(dim=1).topk(min(64, len(change))).indices]
     limit = float(shown.abs().quantile(0.99))
     extent = (0, sound.duration, 0, len(shown))

@@ -24,6 +24,7 @@ def simulate_tables(
     seed: int = 0,
     batch: float = 0.5,
     encoder: str = "whisper",
+    slow: int = 1,
     device: str | None = None,
     progress: bool = False,
 ) -> pd.DataFrame:
@@ -34,7 +35,7 @@ def simulate_tables(
     # Everything that can be refused is refused before the long embedding.
     system, budgets = get_system(system), check_budgets(budgets, batch)
     corpora = Corpus.from_table(train), Corpus.from_table(test)
-    cache = EmbeddingCache(load_encoder(encoder, device=device))
+    cache = EmbeddingCache(load_encoder(encoder, slow=slow, device=device))
     out.mkdir(parents=True, exist_ok=True)
     task, rows = Task.embed(*corpora, cache, progress=progress), []
     for point in simulate(

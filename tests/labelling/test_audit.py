@@ -36,7 +36,7 @@ def test_intervals_cover_the_truth(prevalence, separation, answered):
     actual = np.stack([hits / predicted.sum(axis=0), hits / truth.sum(axis=0)], axis=1)
     results = []
     for seed in range(trials):
-        audit = Audit.design(spans, predicted, score, 0, seed)
+        audit = Audit.design(spans.__getitem__, predicted, score, 0, seed)
         said = {
             span: dict(zip("ab", truth[span.onset].tolist(), strict=True))
             for span, *_ in audit.items[:answered]

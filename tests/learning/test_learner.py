@@ -250,7 +250,7 @@ def test_the_gate_takes_its_flags_from_the_answers_of_each_scene(toy_task):
 
 def test_the_frame_network_equals_a_plain_loop_and_ignores_padding(device):
     torch.manual_seed(0)
-    network = FrameDetector(Scaling(torch.zeros(5), torch.eye(5)), Size(2, 7, 1, 0.1)).to(device)
+    network = FrameDetector(Scaling(torch.zeros(5), torch.eye(5)), Size(2, 7, 1, 2)).to(device)
     frames, lengths = torch.randn(3, 9, 5, device=device), torch.tensor([9, 1, 4])
     for row, logits, length in zip(frames, network(frames, lengths)[0], lengths, strict=True):
         each = network.classify(network.hidden(row[:length]).relu())

@@ -1,0 +1,53 @@
+"""A project's ``settings.json``."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from sedal_core.data.files import written_whole
+from sedal_core.errors import InputError
+from sedal_core.labelling.clock import check_hour
+from sedal_core.models.encoders import check_encoder
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Relative folders are relative to the project."""
+
+    format: int = FORMAT
+    audio: Sequence[str] = ()
+    encoder: str = "whisper"
+    frame_step: float = 0.1
+    slow: int = 1
+    """How many times more slowly the encoder is played the audio."""
+    batch: int = 20
+    """Answers between one training and the next."""
+    day_start: float = 0
+    """The hour at which a day starts in the daily table."""
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        check_encoder(self.encoder, self.frame_step, self.slow)
+        check_hour(self.day_start)
+        if self.batch < 1 or isinstance(self.audio, str):
+            raise InputError(
+                "In the settings, batch must be at least 1, and audio a list of folders."
+            )
+
+    @classmethod
+    def load(cls, folder: Path) -> "Settings":
+        file = folder / "settings.json"
+        try:
+            stored = json.loads(file.read_text(encoding="utf-8-sig"))
+            if stored["format"] > FORMAT:
+                raise InputError(f"it is in format {stored['format']}, which needs a newer sedal")
+            return cls(**stored)
+        except (ValueError, TypeError, KeyError) as error:
+            raise InputError(f"{file} cannot be used: {str(error).rstrip('.')}.") from error
+
+    def save(self, folder: Path) -> None:
+        with written_whole(folder / "settings.json") as scratch:
+            scratch.write_text(json.dumps(asdict(self), indent=2) + "\n", encoding="utf-8")

@@ -1,22 +1,37 @@
-"""Time each round of System 5 on the 5 h pool of ``rare``, up to 10 %, once it is embedded."""
+"""Whole runs to 10 % on the 5 h pool of ``rare``, once it is embedded: python benchmarks/campaign.py
 
-import resource
-import sys
+The peer is System 5 with ``nn.GRU`` on whole recordings. It shares our selection, loss and loop,
+which favours it. Each run has one thread.
+"""
+
+import math
 import time
 from itertools import pairwise
 
-from sedal_core import simulate
+import torch
+from plain import PlainDetector
+
+from sedal_core import ActiveLearner, Recipe, SimulatedAnnotator, System, evaluate
 from sedal_core.study.profiles import Profile
 
-start = time.perf_counter()
+torch.set_num_threads(1)
 task = Profile.named("standard").task(progress=True)
-opened = time.perf_counter()
-# With a test at every round, the time between two tests holds a whole round: predict the pool,
-# select, train, and detect on the test set besides.
-stamps = [time.perf_counter() for _ in simulate(task, "system5", [i / 2 for i in range(1, 21)])]
-rounds = [after - before for before, after in pairwise(stamps)]
-peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (
-    1e9 if sys.platform == "darwin" else 1e6
-)
-print(f"Opening the cache: {opened - start:.1f} s. The run: {stamps[-1] - opened:.0f} s.")
-print(f"A round: {min(rounds):.1f} to {max(rounds):.1f} s. Peak memory: {peak:.2f} GB.")
+annotator = SimulatedAnnotator(task.pool_events, task.classes)
+for system in (
+    "sedal",
+    System("plain System 5", context=math.inf, recipe=Recipe(head=PlainDetector)),
+):
+    start = time.perf_counter()
+    learner, spent, stamps = ActiveLearner(task.pool, task.classes, system), 0.0, []
+    for number in range(1, 21):
+        spans = learner.propose(seconds=number / 200 * learner.duration - spent)
+        learner.teach(map(annotator, spans))
+        spent += sum(span.duration for span in spans)
+        stamps.append(time.perf_counter())
+    error_rate = evaluate(task.test_events, learner.detect(task.test)).error_rate
+    rounds = sorted(after - before for before, after in pairwise(stamps))
+    print(
+        f"{learner.system.name}: {time.perf_counter() - start:.0f} s, error rate {error_rate:.2f}."
+        f" A round: median {rounds[len(rounds) // 2]:.1f} s, longest {rounds[-1]:.1f} s.",
+        flush=True,
+    )

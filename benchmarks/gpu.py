@@ -9,6 +9,7 @@ from collections.abc import Callable
 
 import torch
 import torch.nn.functional as F
+from plain import plain_loss, plain_picks
 from timing import DEVICE, race, seconds
 from torch import Tensor
 
@@ -210,19 +211,12 @@ def races() -> None:
         pool.annotate(torch.arange(1350, 1500), nothing[:150])
         return pool.mismatch_first(nothing).tolist()
 
-    def plain_picks() -> list[int]:
-        closeness, chosen = (points @ points[:1500].T).amax(dim=1), []
-        for _ in range(150):
-            chosen.append(int(closeness.argmin()))
-            closeness = torch.maximum(closeness, points @ points[chosen[-1]])
-        return chosen
-
-    race("150 picks from 30,000", our_picks, "a loop over picks", plain_picks)
-
-    def plain_loss(logits: Tensor, weights: Tensor, segments: Tensor, labels: Tensor) -> Tensor:
-        parts = [(logits[r, a:b].sigmoid(), weights[r, a:b]) for r, a, b in segments.tolist()]
-        pooled = torch.stack([(p * w).sum(dim=0) / w.sum(dim=0) for p, w in parts])
-        return F.binary_cross_entropy(pooled, labels.float(), reduction="sum")
+    race(
+        "150 picks from 30,000",
+        our_picks,
+        "a loop over picks",
+        lambda: plain_picks(points, 1500, 150),
+    )
 
     inputs = [tensor.to(DEVICE) for tensor in loss_inputs()]
     ours, theirs = gradient(partial_sequence_loss), gradient(plain_loss)

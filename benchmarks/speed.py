@@ -1,4 +1,4 @@
-"""sedal beside its peers, in one run: python benchmarks/speed.py [embedding gru selection]
+"""sedal beside its peers, in one run: python benchmarks/speed.py [NAME ...], with names from RACES
 
 Needs the ``benchmarks`` extra. Each figure is the median of several runs, after one to warm up.
 """
@@ -6,16 +6,34 @@ Needs the ``benchmarks`` extra. Each figure is the median of several runs, after
 import copy
 import sys
 import tempfile
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import soundfile
 import soxr
 import torch
-from timing import DEVICE, race
+from plain import PlainCRNN, PlainDetector, plain_loss, plain_picks
+from timing import DEVICE, race, seconds
+from torch import Tensor
 
-from sedal_core import EmbeddingCache, Recipe, SegmentPool, WhisperEncoder
-from sedal_core.models.recurrent import BiGRU
+from sedal_core import (
+    CRNN,
+    EmbeddingCache,
+    GatedCNN,
+    SegmentPool,
+    WhisperEncoder,
+    evaluate,
+    load_encoder,
+    log_mel,
+    partial_sequence_loss,
+)
+from sedal_core.data.cache import Embedded
+from sedal_core.data.events import event_table
+from sedal_core.learning.segmentation import change_points
+from sedal_core.models.detector import RecurrentDetector, Size
+from sedal_core.models.scaling import Scaling
 
 
 def embedding(duration: int) -> None:
@@ -42,16 +60,100 @@ def embedding(duration: int) -> None:
     print(f"| | {duration / taken:.0f}x real time in {encoder.dtype} | | | |")
 
 
-def gru(hidden: int, layers: int, batch: int, frames: int, repeats: int) -> None:
-    network = BiGRU(256, hidden, layers).to(DEVICE)
-    inputs, lengths = torch.randn(batch, frames, 256, device=DEVICE), torch.full((batch,), frames)
+@torch.no_grad()
+def gated_cnn(duration: int) -> None:
+    """From samples to frames, with random weights."""
+    plain, sound = GatedCNN().eval().to(DEVICE), 0.1 * torch.randn(1, duration * 44_100)
+    with tempfile.TemporaryDirectory() as folder:
+        torch.save(plain.state_dict(), path := Path(folder, "weights.pt"))
+        encoder = load_encoder(f"gated-cnn:{path}")
     race(
-        f"BiGRU {layers} x {hidden}, {batch} x {frames} frames, forward and back",
-        lambda: network(inputs, lengths).square().sum().backward(),
-        "`nn.GRU`",
-        lambda: network.gru(inputs)[0].square().sum().backward(),
+        f"Gated CNN on {duration} s",
+        lambda: encoder(sound),
+        "the plain module",
+        lambda: plain(log_mel(sound.to(DEVICE), 44_100)),
+    )
+
+
+def stepper(network: torch.nn.Module, loss: Callable[[], Tensor], **options: bool) -> Callable:
+    optimiser = torch.optim.Adam(network.to(DEVICE).parameters(), **options)
+
+    def step() -> None:
+        optimiser.zero_grad()
+        loss().backward()
+        optimiser.step()
+
+    return step
+
+
+def detector_step(hidden: int, layers: int, batch: int, frames: int, repeats: int) -> None:
+    shape = Scaling(torch.zeros(256), torch.eye(256)), Size(3, hidden, layers, 0)
+    ours, plain = RecurrentDetector(*shape), PlainDetector(*shape)
+    inputs = torch.randn(batch, frames, 256, device=DEVICE), torch.full((batch,), frames)
+    segments = torch.tensor([[row, 20, 38] for row in range(batch)], device=DEVICE)
+    labels = torch.rand(batch, 3, device=DEVICE) < 0.2
+    race(
+        f"Detector step, {layers} x {hidden} units, {batch} x {frames} frames",
+        stepper(ours, lambda: partial_sequence_loss(*ours(*inputs), segments, labels), fused=True),
+        "`nn.GRU`, and a loop over segments",
+        stepper(plain, lambda: plain_loss(*plain(*inputs), segments, labels)),
         repeats,
     )
+
+
+def crnn_step(channels: int, frames: int) -> None:
+    ours, plain = CRNN(25, 4, channels), PlainCRNN(25, channels)
+    mel, lengths = torch.randn(16, frames, 64, device=DEVICE), torch.full((16,), frames)
+    targets = (torch.rand(16, frames, 25, device=DEVICE) < 0.1).float()
+    loss = torch.nn.BCEWithLogitsLoss()
+    race(
+        f"CRNN step, {channels} channels, 16 x {frames} frames",
+        stepper(ours, lambda: loss(ours(mel, lengths).events, targets), fused=True),
+        "plain modules",
+        stepper(plain, lambda: loss(plain(mel), targets)),
+        3 if channels > 32 else 11,
+    )
+
+
+def change(files: int) -> None:
+    """An hour of 0.1 s frames. The peer holds all pairs of frames, so short files suit it best."""
+    from ruptures import Window
+
+    frames = torch.randn(1800, 512).repeat_interleave(20, dim=0) + torch.randn(36_000, 512)
+    parts = frames.half().chunk(files)
+    pool = [Embedded(str(i), part, 0.1, len(part) / 10) for i, part in enumerate(parts)]
+    arrays = [part.double().numpy() for part in parts]
+    race(
+        f"Change points in 1 h, as {files} files",
+        lambda: change_points(pool, DEVICE),
+        "ruptures' `Window`",
+        lambda: [Window(10, "cosine", jump=1).fit(x).predict(len(x) // 20) for x in arrays],
+        1,
+    )
+
+
+def metrics(files: int) -> None:
+    from sed_eval.sound_event import SegmentBasedMetrics
+
+    rng = np.random.default_rng(0)
+    sides = [
+        {
+            str(file): [(a, a + 2, str(rng.integers(3))) for a in rng.uniform(0, 28, 3).tolist()]
+            for file in range(files)
+        }
+        for _ in range(2)
+    ]
+    tables = [event_table(side) for side in sides]
+    keys = "onset", "offset", "event_label"
+    lists = [[[dict(zip(keys, e, strict=True)) for e in own] for own in s.values()] for s in sides]
+
+    def peer() -> None:
+        counts = SegmentBasedMetrics(list("012"), 0.02)
+        for reference, estimate in zip(*lists, strict=True):
+            counts.evaluate(reference, estimate)
+
+    ours = lambda: evaluate(*tables, resolution=0.02)  # noqa: E731
+    race(f"Segment metrics at 20 ms, {files} files", ours, "sed_eval", peer, 1)
 
 
 def selection(total: int, labelled: int, count: int) -> None:
@@ -76,26 +178,39 @@ def selection(total: int, labelled: int, count: int) -> None:
     def peer() -> list[int]:
         return CoreSet(random_state=0).query(points, known, batch_size=count).tolist()
 
-    same = len(set(ours()) & set(peer()))
-    race(
-        f"{count} picks from {total:,}, {labelled:,} labelled ({same} the same)",
-        ours,
-        "`CoreSet`",
-        peer,
-        5,
-    )
+    def plain() -> list[int]:
+        return plain_picks(before.points, labelled, count)
 
+    for name, other in (("scikit-activeml's `CoreSet`", peer), ("plain torch", plain)):
+        same = len(set(ours()) & set(other()))
+        title = f"{count} picks from {total:,}, {labelled:,} labelled ({same} the same)"
+        race(title, ours, name, other, 5)
+
+
+def limit() -> None:
+    """The best rate of float32 products here, which bounds the networks."""
+    matrix = torch.randn(2048, 2048, device=DEVICE)
+    taken = min(seconds(lambda: matrix @ matrix) for _ in range(5))
+    print(f"Matrix products: {2 * 2048**3 / taken / 1e9:.0f} GFLOP/s.\n")
+
+
+RACES: dict[str, list[Callable[[], None]]] = {
+    "selection": [partial(selection, 30_000, 1500, 150), partial(selection, 3000, 150, 15)],
+    "embedding": [partial(embedding, 30), partial(embedding, 5)],
+    "gated-cnn": [partial(gated_cnn, 30), partial(gated_cnn, 5)],
+    "detector": [
+        partial(detector_step, 32, 1, 32, 58, 31),
+        partial(detector_step, 256, 3, 8, 1500, 3),
+    ],
+    "crnn": [partial(crnn_step, 32, 100), partial(crnn_step, 128, 500)],
+    "change": [partial(change, 120), partial(change, 12)],
+    "metrics": [partial(metrics, 300), partial(metrics, 30)],
+}
 
 if __name__ == "__main__":
-    chosen = sys.argv[1:] or ["embedding", "gru", "selection"]
-    print(f"{DEVICE}, {torch.get_num_threads()} threads, torch {torch.__version__}\n")
+    print(f"{DEVICE}, {torch.get_num_threads()} threads, torch {torch.__version__}")
+    limit()
     print("| Work | sedal | Peer | Its time | Ratio |\n|---|---|---|---|---|")
-    if "embedding" in chosen:
-        embedding(30)
-        embedding(5)
-    if "gru" in chosen:
-        gru(Recipe.hidden, Recipe.layers, Recipe.minibatch, 80, repeats=31)
-        gru(256, 3, 8, 1500, repeats=3)
-    if "selection" in chosen:
-        selection(30_000, 1500, 150)
-        selection(3000, 150, 15)
+    for chosen in sys.argv[1:] or RACES:
+        for run in RACES[chosen]:
+            run()

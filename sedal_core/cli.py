@@ -1,6 +1,7 @@
 """The ``sedal`` command. Each sub-command imports what it needs when it runs, so help is instant."""
 
 import argparse
+import io
 import os
 import sys
 from collections.abc import Callable, Sequence
@@ -273,6 +274,8 @@ def _parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     args = _parser().parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name in any script must not stop the work
+        sys.stdout.reconfigure(errors="backslashreplace")
     if getattr(args, "scheduler", None):
         os.environ["SEDAL_SCHEDULER"] = args.scheduler  # so that notebooks' kernels see it too
     try:

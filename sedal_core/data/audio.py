@@ -5,15 +5,16 @@ FFmpeg (through PyAV) decodes every format. libsndfile lacks M4A and cuts some M
 
 import struct
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, cast
 
 import numpy as np
 
 from sedal_core.errors import InputError
 
 if TYPE_CHECKING:
+    from av import AudioFrame
     from av.container import InputContainer
 
 Channel = Literal["first", "mean"]
@@ -39,7 +40,11 @@ def _opened(path: Path) -> Iterator["InputContainer"]:
                 raise InputError(f"{path} cannot be read as audio: it has no sound track.")
             yield container
     except av.FFmpegError as error:
-        cause = error.strerror if path.stat().st_size else "the file is empty"
+        cause = error.strerror
+        if isinstance(error, av.InvalidDataError | av.EOFError):
+            cause = (
+                "it is truncated, damaged, or no audio" if path.stat().st_size else "it is empty"
+            )
         raise InputError(f"{path} cannot be read as audio: {cause}.") from error
 
 
@@ -74,6 +79,16 @@ def probe(path: Path) -> tuple[int, float]:
         return container.streams.audio[0].rate, (container.duration or 0) / 1e6
 
 
+def _frames(container: "InputContainer") -> Iterator["AudioFrame"]:
+    import av
+
+    # An MP3 may have tags between its frames, where two files were joined, or after the last.
+    passed = [av.InvalidDataError] * (container.format.name == "mp3")
+    for packet in container.demux(container.streams.audio[0]):
+        with suppress(*passed):
+            yield from cast("list[AudioFrame]", packet.decode())
+
+
 def _decode(container: "InputContainer", channel: Channel, start: float) -> Iterator[np.ndarray]:
     """Mono pieces at the file's own rate, from ``start`` seconds on."""
     import av
@@ -87,7 +102,7 @@ def _decode(container: "InputContainer", channel: Channel, start: float) -> Iter
 
     def converted() -> Iterator[av.AudioFrame]:
         nonlocal skip, seeking
-        for frame in container.decode(stream):
+        for frame in _frames(container):
             if seeking and frame.pts is not None and stream.time_base:
                 skip -= round((frame.pts - origin) * stream.time_base * stream.rate)
                 seeking = False

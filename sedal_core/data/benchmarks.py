@@ -1,5 +1,6 @@
 """The seeded benchmarks: mixtures written to disk as WAV files and event tables."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from itertools import cycle
@@ -12,6 +13,7 @@ from sedal_core.data.corpus import Corpus
 from sedal_core.data.events import event_table, write_events
 from sedal_core.data.files import cache_home, data_home, digest, written_whole
 from sedal_core.data.mixer import mix_dense, mix_rare, mix_scene
+from sedal_core.data.reading import read_events
 from sedal_core.data.scenes import real_scenes, synthetic_scenes
 from sedal_core.data.sources import Sources, busy_sources, office_sources, rare_sources
 from sedal_core.data.synthesis import synthetic_sources
@@ -60,6 +62,10 @@ class Benchmark:
         """Write ``split.tsv`` and ``split/*.wav`` in ``folder``. The table comes last."""
         import soundfile
 
+        if (old := folder / f"{split}.tsv").exists() and not all(
+            re.fullmatch(rf"{split}/{split}_\d+\.wav", name) for name in read_events(old).filename
+        ):
+            raise InputError(f"{old} is not a benchmark's table: choose another folder.")
         scenes, index = self._scenes(split, sounds), SPLITS.index(split)
         mixer = mix_scene if len(scenes) > 1 else mix_dense if self.name == "dense" else mix_rare
         events, scene_of = {}, {}

@@ -20,7 +20,7 @@ from tqdm.auto import tqdm
 
 from sedal_core.data.audio import Channel, Tape, stream_audio
 from sedal_core.data.entries import StoredFrames, read_entry, write_entry
-from sedal_core.data.files import cache_home, digest, file_digest
+from sedal_core.data.files import cache_home, digest, file_digest, remove_scratch
 from sedal_core.encoder import Encoder
 from sedal_core.errors import InputError
 from sedal_core.workers import scheduler, spread
@@ -111,7 +111,7 @@ class EmbeddingCache:
 
     def embed(self, path: Path, name: str | None = None, content: str | None = None) -> Embedded:
         """One recording. ``content`` is its ``file_digest``, for callers that already know it."""
-        frames_of = partial(self._frames, path, content or _content(path))
+        frames_of = partial(self._frames, path, content or file_digest(path))
         frames, duration = frames_of((0,))
         step = self.encoder.frame_step
         return Embedded(
@@ -127,7 +127,7 @@ class EmbeddingCache:
         progress: bool = False,
     ) -> list[Embedded]:
         """The recordings with these names under ``root``, and with these digests if known."""
-        contents = contents or [_content(root / name) for name in names]
+        contents = contents or [file_digest(root / name) for name in names]
         files = list(zip(names, contents, strict=True))
         new = [root / name for name, content in files if not self.entry(content).exists()]
         self.fill(new, progress=progress)
@@ -143,6 +143,8 @@ class EmbeddingCache:
 
     def fill(self, paths: Sequence[Path], *, progress: bool = False) -> None:
         """Have workers embed these files, if that is worth starting them. Bad ones are passed over."""
+        if paths:
+            remove_scratch(self.folder)
         shares: list[list[Path]] = []
         room = 0
         for path in filter(Path.is_file, paths):
@@ -180,11 +182,7 @@ class EmbeddingCache:
             yield frames, tape.length / encoder.sample_rate
         if not tape.length:
             raise InputError(f"{path} cannot be read as audio: it holds no samples.")
-        if _content(path) != content:  # or one sound's frames would be stored under another's name
+        if (
+            file_digest(path) != content
+        ):  # or one sound's frames would be stored under another's name
             raise InputError(f"{path} changed while it was in use.")
-
-
-def _content(path: Path) -> str:
-    if not path.is_file():
-        raise InputError(f"The recording {path} does not exist.")
-    return file_digest(path)

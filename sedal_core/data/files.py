@@ -3,10 +3,15 @@
 import hashlib
 import json
 import os
+import time
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+from sedal_core.errors import InputError
+
+_ABANDONED = 86_400  # seconds after which a scratch file is taken to be that of a killed program
 
 
 def data_home() -> Path:
@@ -21,8 +26,13 @@ def cache_home() -> Path:
 
 def file_digest(path: Path) -> str:
     """A name for the file's content."""
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:32]
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()[:32]
+    except FileNotFoundError as error:
+        raise InputError(f"{path} does not exist.") from error
+    except OSError as error:  # a worn memory card, say
+        raise InputError(f"{path} cannot be read: {error.strerror}.") from error
 
 
 def stamp(path: Path) -> str:
@@ -52,8 +62,20 @@ def written_whole(path: Path) -> Iterator[Path]:
         with scratch.open("rb+") as file:
             os.fsync(file.fileno())
         scratch.replace(path)
+    except OSError as error:
+        if error.errno and error.filename in (None, str(scratch)):  # a full disk names no file
+            error.filename = str(path)
+        raise
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def remove_scratch(folder: Path) -> None:
+    """Delete what killed programs left unfinished in a folder."""
+    for scratch in folder.glob(".*.part"):
+        with suppress(FileNotFoundError):
+            if scratch.stat().st_mtime < time.time() - _ABANDONED:
+                scratch.unlink()
 
 
 def notebook_folder() -> Path:

@@ -11,8 +11,8 @@ from pathlib import Path
 import pandas as pd
 
 from sedal_core.data.corpus import Corpus
-from sedal_core.data.events import read_events
 from sedal_core.data.files import data_home
+from sedal_core.data.reading import read_events
 from sedal_core.errors import InputError
 
 

@@ -109,11 +109,18 @@ class SegmentPool:
             raise ValueError("No segment is annotated yet.")
         return self._labels[self._nearest]
 
+    def along(self, directions: Tensor) -> Tensor:
+        """``(D, K) -> (N, K)``: how far each segment points each way, with a bonus for its length.
+
+        Among many segments, some that hold nothing point any given way by chance. They are short.
+        """
+        return (self.points @ directions).mul_(self.norms[:, None].sqrt())
+
     def likeness(self) -> Tensor:
         """``(N, C)``: ridge regression of the labels on the points. A cheap stand-in for a model."""
         labels, known = self.propagated()[self.annotated], self.points[self.annotated]
         gram = known.T @ known + _RIDGE * torch.eye(known.shape[1]).to(known)
-        return self.points @ torch.linalg.solve(gram, known.T @ labels.to(known))
+        return self.along(torch.linalg.solve(gram, known.T @ labels.to(known)))
 
     def lowest(self, scores: Tensor, count: int) -> Tensor:
         """The available segments with the lowest ``(N,)`` scores. Ties go to the lower index."""

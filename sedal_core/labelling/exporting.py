@@ -122,11 +122,7 @@ def export(
     format = choose_format(out, format)
     if format in ("tsv", "csv"):
         for column in {"filename", "folder"} & set(table):
-            # Through a linked folder, ".." leads to the parent of its target.
-            names = {
-                p: Path(os.path.relpath(_real(Path(p)), out.parent.resolve())).as_posix()
-                for p in set(table[column])
-            }
+            names = {path: _relative(Path(path), out.parent) for path in set(table[column])}
             table = table.assign(**{column: table[column].map(names)})
         texts = {out: table_text(table, "\t" if format == "tsv" else ",")}
     elif "onset" in table:
@@ -147,5 +143,8 @@ def export(
     return list(texts)
 
 
-def _real(path: Path) -> Path:
-    return path.parent.resolve() / path.name
+def _relative(path: Path, folder: Path) -> str:
+    # Through a linked folder, ".." leads to the parent of its target.
+    path, folder = path.parent.resolve() / path.name, folder.resolve()
+    # On Windows, no relative path leads to another drive.
+    return Path(os.path.relpath(path, folder) if path.drive == folder.drive else path).as_posix()

@@ -7,34 +7,35 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 import pandas as pd
 
-from sedal_core.data.events import Event, read_events
+from sedal_core.data.events import OVERRUN, Event, folded
+from sedal_core.data.reading import read_numbered
 from sedal_core.errors import InputError
 from sedal_core.labelling.recordings import Notify, Recording, find_files
 from sedal_core.labelling.store import SOURCES, Label, Store
 from sedal_core.learning.answers import Answer, Span
 
 Row = dict[str, Any]
-"""A table's row without its empty cells, plus ``table``, and ``agreement`` and ``paths`` from ``_meant``."""
+"""A table's row without its empty cells, plus ``table``, ``where``, and what ``_meant`` gives."""
 
 _AUDACITY_NOTE = re.compile(
     r"(?P<event_label>.*?) ?\[(?P<answer>\w+), (?P<strength>\w+), (?P<source>\w+),"
     r" heard (?P<heard_onset>\d+\.\d+) to (?P<heard_offset>\d+\.\d+)(?:, not (?P<absent>.*))?\]"
 )
-_SLACK = 0.5  # seconds by which an event may pass the end, as rounded times do
 
 
 def _meant(named: Path, by_name: Mapping[str, list[Path]]) -> tuple[int, list[Path]]:
     """The audio files that a path may mean, and in how many of its last folders they agree with it."""
-    candidates = by_name.get(named.name.casefold(), [])
+    candidates = by_name.get(folded(named.name), [])
     if named.is_file() and named not in candidates:
         candidates = [path for path in candidates if filecmp.cmp(path, named, shallow=False)]
 
     def agreement(path: Path) -> int:
         pairs = zip(reversed(path.parent.parts), reversed(named.parent.parts), strict=False)
-        return [*(ours == theirs for ours, theirs in pairs), False].index(False)
+        return [*(folded(ours) == folded(theirs) for ours, theirs in pairs), False].index(False)
 
     best = max(map(agreement, candidates), default=0)
     return best, [path for path in candidates if agreement(path) == best]
@@ -52,7 +53,7 @@ def _check_claims(rows: Sequence[Row]) -> None:
             row["table"] == best["table"] and len(folders) > 1
         ):
             raise InputError(
-                f"{row['table']} names {row['filename']}, but the project's only file of that name"
+                f"{row['where']} names {row['filename']}, but the project's only file of that name"
                 f" is the {best['filename']} of {best['table']}."
             )
 
@@ -61,19 +62,20 @@ def read_tables(place: Path, audio: Sequence[Path], label_column: str | None) ->
     """Every row of a table, or of all the tables in a folder."""
     by_name = defaultdict(list)
     for path in audio:
-        by_name[path.name.casefold()].append(path)
-        by_name[path.stem.casefold()].append(path)
+        by_name[folded(path.name)].append(path)
+        by_name[folded(path.stem)].append(path)
     tables = find_files([place], {".tsv", ".csv", ".txt", ".ann"})
     if not tables:
         raise InputError(f"There is no .tsv, .csv, .txt or .ann table in {place}.")
     rows = []
     for table in tables:
-        events = read_events(table, label_column=label_column)
+        events, lines = read_numbered(table, label_column)
         named = {
             name: os.path.normpath(table.parent / name) for name in events["filename"].unique()
         }
         meant = {name: _meant(Path(path), by_name) for name, path in named.items()}
-        for cells in events.to_dict("records"):
+        for line, cells in zip(lines, events.to_dict("records"), strict=True):
+            where = f"{table}, line {line}"
             if note := _AUDACITY_NOTE.fullmatch(str(cells["event_label"])):
                 cells |= note.groupdict()
             row: Row = {
@@ -82,9 +84,11 @@ def read_tables(place: Path, audio: Sequence[Path], label_column: str | None) ->
             agreement, paths = meant[row["filename"]]
             if not paths and "content_id" not in row:
                 raise InputError(
-                    f"{table} names {row['filename']}, which is not among the project's audio."
+                    f"{where} names {row['filename']}, which is not among the project's audio."
                 )
-            rows.append(row | {"table": table, "paths": paths, "agreement": agreement})
+            rows.append(
+                row | {"table": table, "where": where, "paths": paths, "agreement": agreement}
+            )
     _check_claims(rows)
     return rows
 
@@ -102,12 +106,15 @@ def choose_classes(
     classes = store.classes()
     current = {name: classes[number] for name, number in store.numbers().items()}
     chosen = {current.get(name, name) for name in wanted or found}
-    folded = {name.casefold(): name for name in [*chosen, *classes.values()]}
-    for name in found:
-        if name not in current and folded.get(name.casefold(), name) != name:
-            raise InputError(
-                f"The label {name} differs from the class {folded[name.casefold()]} only in case."
-            )
+    spelt = {folded(name): name for name in [*sorted(chosen), *classes.values()]}
+    for name in dict.fromkeys(found):
+        if name not in current and (usual := spelt.get(folded(name), name)) != name:
+            where = next(r["where"] for r in rows if name in (r.get("event_label"), *_absent(r)))
+            if normalize("NFC", name) != normalize("NFC", usual):
+                raise InputError(
+                    f"{where}: the label {name} differs from the class {usual} only in case."
+                )
+            current[name], chosen = usual, {usual if each == name else each for each in chosen}
     names = {
         name: current.get(name, name)
         for name in [*wanted, *found]
@@ -133,7 +140,7 @@ def _recording(
     if len(found) > 1:
         first, second, *_ = (recording.path for recording in found.values())
         raise InputError(
-            f"{row['table']} names {row['filename']}, which could be {first} or {second}."
+            f"{row['where']} names {row['filename']}, which could be {first} or {second}."
         )
     return next(iter(found.values()), None)
 
@@ -151,7 +158,7 @@ def _heard(
             or span.duration <= 0
         ):
             raise InputError(
-                f"{row['table']}: the columns of the row at {row['onset']:g} s contradict each other."
+                f"{row['where']}: the columns of the row at {row['onset']:g} s contradict each other."
             )
         return span, row["source"]
     if complete:
@@ -180,10 +187,10 @@ def to_labels(
             continue
         if (
             row.get("onset", 0) >= recording.duration
-            or row.get("offset", 0) > recording.duration + _SLACK
+            or row.get("offset", 0) > recording.duration + OVERRUN
         ):
             raise InputError(
-                f"{row['table']} has an event up to {row['offset']:g} s, but {recording.path.name}"
+                f"{row['where']} has an event up to {row['offset']:g} s, but {recording.path.name}"
                 f" ends at {recording.duration:g} s."
             )
         event = None

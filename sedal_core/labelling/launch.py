@@ -2,11 +2,9 @@
 
 import itertools
 import os
-import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import NoReturn
 
 import numpy as np
 
@@ -53,10 +51,18 @@ def project_notebook(folder: Path) -> Path:
     return path
 
 
-def open_lab(folder: Path, options: Sequence[str] = ()) -> NoReturn:
-    """Become JupyterLab, on the loopback address and with its token on."""
+def open_lab(folder: Path, options: Sequence[str] = ()) -> None:
+    """Run JupyterLab, on the loopback address and with its token on."""
+    from jupyterlab.labapp import main
+
     notebook = project_notebook(folder)
     os.environ["JUPYTER_PREFER_ENV_PATH"] = "1"
-    command = [sys.executable, "-m", "jupyterlab", "--ip=127.0.0.1", "--allow-root"]
-    sys.stdout.flush()
-    os.execv(sys.executable, [*command, f"--ServerApp.root_dir={folder}", *options, str(notebook)])
+    main(
+        [
+            "--ip=127.0.0.1",
+            "--allow-root",
+            f"--ServerApp.root_dir={folder}",
+            *options,
+            str(notebook),
+        ]
+    )

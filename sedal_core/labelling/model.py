@@ -46,7 +46,12 @@ _EARLY = (
 def _early_networks(classes: int, step: float) -> list[list]:
     return [
         ["RecurrentDetector", (classes, 32, 1, 0), 0.0, ()],
-        ["FrameDetector", (classes, 128, 1, round(0.2 / step)), 0.5, (round(0.4 / step), 0.4)],
+        [
+            "FrameDetector",
+            (classes, 128, 1, round(0.2 / step)),
+            0.5,
+            (0.4, 0, 0, round(0.4 / step)),
+        ],
     ]
 
 

@@ -25,6 +25,7 @@ from sedal_core.learning.learner import ActiveLearner
 from sedal_core.learning.survey import Survey
 from sedal_core.models.encoders import load_encoder
 
+_MOST_FRAMES = 144_000_000  # 4,000 h at the usual step
 Place = Path | str
 
 
@@ -178,7 +179,12 @@ class Project:
     def recordings(self) -> list[Recording]:
         """The readable audio, example clips included. What is new is embedded first."""
         return load_recordings(
-            self._files(), self.store, self.cache, self.notify, progress=self.progress
+            self._files(),
+            self.store,
+            self.cache,
+            self.notify,
+            most_frames=_MOST_FRAMES,
+            progress=self.progress,
         )
 
     def paths(self) -> dict[str, Path]:

@@ -3,6 +3,7 @@
 Audio is only ever read. A file that cannot be used is named and skipped.
 """
 
+import math
 import os
 import shutil
 import time
@@ -25,6 +26,7 @@ _SUFFIXES = {
     *(".wav", ".w64", ".rf64", ".flac", ".aif", ".aiff", ".aifc", ".caf", ".au", ".wv"),
     *(".ogg", ".oga", ".opus", ".mp3", ".m4a", ".mp4", ".aac", ".webm"),
 }
+_MOST_FILES = 1_000_000
 _LONG = 300.0  # seconds of audio from which the cost of embedding is announced
 
 
@@ -48,6 +50,8 @@ def find_files(places: Iterable[Path], suffixes: set[str] = _SUFFIXES) -> list[P
             folders[:] = [name for name in visible if Path(folder, name).resolve() not in above]
             paths = [Path(folder, name) for name in sorted(names) if not name.startswith(".")]
             found += [path for path in paths if path.suffix.lower() in suffixes]
+            if len(found) > _MOST_FILES:
+                raise InputError(f"{place} holds over {_MOST_FILES:,} files: give a part of it.")
     return list(dict.fromkeys(path.absolute() for path in found))
 
 
@@ -77,6 +81,7 @@ def load_recordings(
     cache: EmbeddingCache,
     notify: Notify,
     *,
+    most_frames: float = math.inf,
     progress: bool = False,
 ) -> list[Recording]:
     """The usable ones among these files, embedded. One that has not changed is not read again."""
@@ -114,6 +119,12 @@ def load_recordings(
         ready[path] = Recording(path, content, duration)
 
     each(paths, look_up)
+    total = sum(claimed.values()) + sum(recording.duration for recording in ready.values())
+    if claimed and total > (most := most_frames * cache.encoder.frame_step):
+        raise InputError(
+            f"A project holds at most {most / 3600:,.0f} h, not {total / 3600:,.0f} h: label a"
+            " part of the audio, and then detect in all of it."
+        )
     if claimed:
         # A fault of the encoder must stop everything here, and not pass for a fault of each file.
         cache.encoder(torch.zeros(1, cache.encoder.sample_rate))

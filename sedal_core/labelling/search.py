@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from torch import Tensor
 
+from sedal_core.kernels.sampling import SegmentPool
 from sedal_core.labelling.audit import Audit
 from sedal_core.labelling.model import ModelFile
 from sedal_core.learning.answers import Span
@@ -28,11 +29,12 @@ class Foreground(NamedTuple):
     """Each segment less its neighbours' median, so that a shared background is no likeness."""
 
     segments: Segments
-    points: Tensor
+    pool: SegmentPool
 
     def most_like(self, examples: Sequence[Span]) -> Iterator[Span]:
         indices = [index for span in examples for index in self.segments.under(span)]
-        return _best_first(self.segments, self.points @ self.points[indices].mean(dim=0))
+        direction = self.pool.points[indices].mean(dim=0)[:, None]
+        return _best_first(self.segments, self.pool.along(direction)[:, 0].cpu())
 
 
 @dataclass(frozen=True, eq=False)

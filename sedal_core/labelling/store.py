@@ -13,7 +13,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from sedal_core.data.events import Event
+from sedal_core.data.events import Event, folded
 from sedal_core.errors import InputError
 from sedal_core.learning.answers import Answer, Span
 
@@ -212,7 +212,7 @@ def _about(answer: Answer, classes: Sequence[str]) -> Answer:
 
 
 def check_class_names(names: Iterable[str], existing: Iterable[str] = ()) -> None:
-    taken = {name.casefold(): name for name in existing}
+    taken = {folded(name): name for name in existing}
     for name in names:
         # Exported tables list classes with | between them.
         if (
@@ -224,8 +224,8 @@ def check_class_names(names: Iterable[str], existing: Iterable[str] = ()) -> Non
             raise InputError(
                 f"{name!r} cannot be a class: use 1 to 100 printable characters, and no |."
             )
-        if name.casefold() in taken:
-            raise InputError(f"The class {name} would be confused with {taken[name.casefold()]}.")
-        taken[name.casefold()] = name
+        if folded(name) in taken:
+            raise InputError(f"The class {name} would be confused with {taken[folded(name)]}.")
+        taken[folded(name)] = name
     if len(taken) > MOST_CLASSES:
         raise InputError(f"A project holds at most {MOST_CLASSES} classes, not {len(taken)}.")

@@ -93,7 +93,7 @@ class Trainer:
         labelled = {answer.span.recording for answer in model.answers}
         if learner is None or labelled - {r.name for r in learner.segments.recordings}:
             learner = self._learner = self.project.learner()
-            self.foreground = Foreground(learner.segments, learner.pool.points.cpu())
+            self.foreground = Foreground(learner.segments, learner.pool)
         if self.queue is None or not model.learnable:
             model.teach(learner)
             self._propose(learner, with_model=False)

@@ -46,8 +46,6 @@ class Recipe:
     """At ``least_steps``. A longer training spreads the same decay over its steps."""
     reach: float = 0.2
     """Seconds on either side that the frame network hears."""
-    smoothing: float = 0.0
-    """Seconds on either side that probabilities are averaged over before the threshold."""
     threshold: float = 0.5
     peak: float = 0.0
     """The probability that some frame within 2 s must reach as well."""
@@ -64,10 +62,8 @@ class Recipe:
 
     def detector(self, scaling: Scaling, classes: int, frame_step: float) -> Detector:
         """An untrained detector."""
-        reach, smoothing, peak_reach = (
-            round(seconds / max(frame_step, _USUAL_STEP))
-            for seconds in (self.reach, self.smoothing, _PEAK_REACH)
-        )
-        detector = self.head(scaling, Size(classes, self.hidden, self.layers, reach))
-        detector.reading = Reading(smoothing, self.threshold, self.peak, peak_reach)
+        step = max(frame_step, _USUAL_STEP)
+        size = Size(classes, self.hidden, self.layers, round(self.reach / step))
+        detector = self.head(scaling, size)
+        detector.reading = Reading(self.threshold, self.peak, round(_PEAK_REACH / step))
         return detector

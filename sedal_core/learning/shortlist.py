@@ -17,8 +17,7 @@ def shortlist(pool: SegmentPool, generator: torch.Generator) -> Tensor:
     Each comes with the segments on either side, into which its event may run.
     """
     chosen, likeness = torch.zeros_like(pool.available), pool.likeness()
-    # Among millions, some plain background points the right way by chance. It is never far from 0.
-    for column in (likeness * pool.norms[:, None].sqrt()).T:
+    for column in likeness.T:
         chosen[pool.lowest(-column, max(10, _LIKELY // likeness.shape[1]))] = True
     chosen[pool.weighted_farthest(pool.norms.square(), _NEW)] = True
     chosen[torch.randint(len(chosen), (_RANDOM,), generator=generator)] = True

@@ -11,7 +11,7 @@ from tqdm.auto import tqdm
 
 from sedal_core.data.cache import Embedded, EmbeddingCache
 from sedal_core.data.corpus import Corpus
-from sedal_core.data.events import Event, classes_of, events_by_file
+from sedal_core.data.events import OVERRUN, Event, classes_of, events_by_file, folded
 from sedal_core.errors import InputError
 from sedal_core.learning.answers import Answer, Span
 from sedal_core.learning.evaluation import evaluate, event_f_score, figures_of
@@ -75,7 +75,20 @@ class Task:
             raise InputError("The training table holds no event, so there is no class to learn.")
         if not test.classes:
             raise InputError("The test table holds no event, so no error rate can be measured.")
+        spelt: dict[str, str] = {}
+        for name in classes_of(train.events, test.events):
+            if spelt.setdefault(folded(name), name) != name:
+                raise InputError(
+                    f"The labels {spelt[folded(name)]} and {name} differ only in case."
+                )
         pool, unheard = (corpus.embed(cache, progress=progress) for corpus in (train, test))
+        for corpus, recordings in ((train, pool), (test, unheard)):
+            ends = corpus.events.groupby("filename")["offset"].max().to_dict()
+            if late := [r for r in recordings if ends[r.name] > r.duration + OVERRUN]:
+                raise InputError(
+                    f"An event of {late[0].name} lasts until {ends[late[0].name]:g} s,"
+                    f" but the recording ends at {late[0].duration:g} s."
+                )
         return cls(pool, train.events, unheard, test.events)
 
     @property

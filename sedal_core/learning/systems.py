@@ -46,8 +46,7 @@ _OURS = Recipe(
     learning_rate=5e-3,
     weight_decay=1.0,
     validation=0,
-    smoothing=0.2,
-    threshold=0.2,
+    threshold=0.15,
     peak=0.8,
 )
 

@@ -29,10 +29,11 @@ class Size(NamedTuple):
 class Reading(NamedTuple):
     """How probabilities become decisions. As in ``Recipe``, with times in frames."""
 
-    smoothing: int = 0
     threshold: float = 0.5
     peak: float = 0.0
     peak_reach: int = 0
+    smoothing: int = 0
+    """Frames on either side that probabilities are averaged over, in some stored detectors."""
 
 
 def _logit(probability: float) -> float:
@@ -83,7 +84,7 @@ class Detector(nn.Module):
 
     def decide(self, logits: Tensor) -> Tensor:
         """A recording's ``(T, C)`` logits, changed so that a class is detected above 0."""
-        smoothing, threshold, peak, reach = self.reading
+        threshold, peak, reach, smoothing = self.reading
         level = moving_mean(logits.sigmoid(), smoothing).logit(1e-7) if smoothing else logits
         if not peak:
             return level - _logit(threshold)

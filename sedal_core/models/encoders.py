@@ -4,6 +4,7 @@ import hashlib
 import os
 import re
 from collections.abc import Callable
+from functools import lru_cache
 from pathlib import Path
 
 import torch
@@ -18,6 +19,9 @@ from sedal_core.models.whisper import WhisperEncoder
 
 _HOP = 0.02
 _SLOWEST = 24  # Whisper then hears all that a recorder at 384 kHz holds
+
+
+_frozen = lru_cache(maxsize=1)(GatedCNN.frozen)  # apart from the encoder, which workers are sent
 
 
 class LogMelEncoder(Encoder):
@@ -68,8 +72,11 @@ class GatedCNNEncoder(Encoder):
     def __call__(self, waveform: Tensor) -> Tensor:
         device = pick_device(self._device)
         mel = log_mel(waveform.to(device), self.sample_rate)
-        with torch.autocast(device.type, torch.bfloat16, enabled=self.dtype == torch.bfloat16):
-            frames = self.network.to(device)(mel)
+        if (device.type, self.dtype) == ("cpu", torch.float32):
+            frames = _frozen(self.network)(mel)
+        else:
+            with torch.autocast(device.type, torch.bfloat16, enabled=self.dtype == torch.bfloat16):
+                frames = self.network.to(device)(mel)
         return pool_frames(frames.float(), round(self.frame_step / _HOP))
 
 

@@ -1,12 +1,15 @@
 """The paper's encoder (Zhao, Fig. 5), with the sizes of the authors' published network."""
 
 import pickle
+from collections.abc import Callable
 from pathlib import Path
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from sedal_core.errors import InputError
+from sedal_core.kernels.winograd import convolve, transformed
 
 _GATED_BLOCKS = (
     (1, 32),
@@ -36,9 +39,30 @@ class GatedCNN(nn.Module):
         state = mel[:, None]
         for number in range(1, len(_GATED_BLOCKS) + 1):
             for half in "ab":
-                state = nn.functional.glu(self.get_submodule(f"layer{number}{half}")(state), dim=1)
-            state = nn.functional.max_pool2d(state, (1, 2))
+                state = F.glu(self.get_submodule(f"layer{number}{half}")(state), dim=1)
+            state = F.max_pool2d(state, (1, 2))
         return self.layer6(state).relu().amax(dim=3).mT
+
+    @torch.no_grad()
+    def frozen(self) -> Callable[[Tensor], Tensor]:
+        """The network as it is now in eval mode, in a form that is faster in float32 on a CPU."""
+        fused = [nn.utils.fuse_conv_bn_eval(*layer.eval()) for layer in self.children()]  # type: ignore[misc]
+        first, *others = [(layer.weight, layer.bias) for layer in fused]
+        *gated, last = [(transformed(weight), bias) for weight, bias in others]
+
+        @torch.no_grad()
+        def one(mel: Tensor) -> Tensor:
+            # With a single input channel, the direct sum is the cheaper.
+            weight = first[0].to(memory_format=torch.channels_last)
+            state = F.conv2d(mel[None, None], weight, first[1], padding=2)[0].permute(1, 2, 0)
+            state = F.glu(state)
+            for number, layer in enumerate(gated):
+                state = convolve(state, *layer, gated=True)
+                if number % 2 == 0:
+                    state = torch.maximum(state[:, ::2], state[:, 1::2])
+            return convolve(state, *last).amax(dim=1).relu()
+
+        return lambda mel: torch.stack([one(each) for each in mel])
 
     @classmethod
     def from_checkpoint(cls, path: Path | str) -> "GatedCNN":

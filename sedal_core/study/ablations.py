@@ -26,7 +26,7 @@ ABLATIONS = [
     replace(_OURS, name="the paper's detector", recipe=Recipe(), context=System.context),
     variant("background kept", background=0.0),
     variant("a third held out", validation=1 / 3),
-    variant("one threshold of 0.5", smoothing=0.0, threshold=0.5, peak=0.0),
+    variant("one threshold of 0.5", threshold=0.5, peak=0.0),
 ]
 TEACHER = variant("with a mean teacher", teacher=3.0)
 CURRICULUM = variant("with the curriculum", curriculum=2.0)

@@ -87,6 +87,32 @@ def test_bad_files_are_named_with_the_cause(wav, tmp_path):
             read_audio(tmp_path / f"{name}.wav", 16_000)
 
 
+@pytest.mark.parametrize("name", ["a.wav", "a.rf64", "a.aiff", "a.flac", "a.mp3", "a.m4a"])
+def test_a_truncated_file_is_named(wav, tmp_path, name):
+    if name == "a.m4a":
+        path = encoded(tmp_path / name, "aac", 44_100, movflags="faststart")
+    else:
+        path = wav(name, sweep(44_100), 44_100)
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    with pytest.raises(InputError, match=f"{name}.* is truncated"):
+        read_audio(path, 16_000)
+
+
+@pytest.mark.parametrize("size", [0, 0xFFFFFFFF])
+def test_a_wav_file_whose_recorder_never_wrote_its_size_is_read_whole(wav, size):
+    path = wav("a.wav", sweep(16_000))
+    data, mark = bytearray(path.read_bytes()), size.to_bytes(4, "little")
+    data[4:8] = data[40:44] = mark
+    path.write_bytes(data)
+    np.testing.assert_allclose(read_audio(path, 16_000), sweep(16_000), atol=1e-4)
+
+
+def test_an_mp3_that_was_joined_or_tagged_is_read_whole(tmp_path):
+    path = encoded(tmp_path / "a.mp3", "libmp3lame", 44_100)
+    path.write_bytes(2 * path.read_bytes() + b"LYRICSBEGIN" + bytes(900) + b"TAG".ljust(128))
+    assert len(read_audio(path, 16_000)) / 16_000 == pytest.approx(24, abs=0.2)
+
+
 def test_tape_gives_overlapping_slices():
     tape = Tape(np.array_split(np.arange(20.0), 7))
     assert [tape.read(a, b).tolist() for a, b in [(0, 4), (2, 6), (17, 25)]] == [

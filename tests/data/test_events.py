@@ -25,12 +25,27 @@ def read(tmp_path):
         "b.wav\na 1.wav\t1.5\t62\tNA",
         "Night one;;;\n\nLabel;Offset;Onset (s);File;Notes\n;;;b.wav;\n;;;;\nNA;62,0;1,5;a 1.wav;far\n",
         'filename, onset, offset, event_label\nb.wav,,,\n"a 1.wav", 0:01.5, 00:01:02, NA \n',
+        "filename|onset|offset|event_label\nb.wav|NA|NA|NA\na 1.wav|1.5|62|NA\n",
+        'filename onset offset event_label\nb.wav\n"a 1.wav"   1.5 62 NA \n',
+        "sep=;\rfile;start_sec;end_sec;class\rb.wav\ra 1.wav;1,500;62,000;NA\r",
     ],
 )
 def test_ways_of_saving_one_table(read, text):
     table = read(text)
     assert list(table.columns) == ["filename", "onset", "offset", "event_label"]
     assert events_by_file(table) == EXPECTED
+
+
+@pytest.mark.parametrize(
+    "times", ["1,234.5\t1,240", "1.234,5\t1.240", "1\xa0234,5\t1 240", "1'234.5\t20:40"]
+)
+def test_thousands(read, times):
+    assert events_by_file(read(f"{HEAD}a\t{times}\tdog")) == {"a": [(1234.5, 1240, "dog")]}
+
+
+def test_an_audioset_row_is_an_event_for_each_class(read):
+    text = '# YTID, start_seconds, end_seconds, positive_labels\n-a, 30.000, 40.000, "/m/x,/t/y"'
+    assert events_by_file(read(text)) == {"-a": [(30, 40, "/m/x"), (30, 40, "/t/y")]}
 
 
 def test_raven_views_and_audacity_frequencies(read):
@@ -56,6 +71,10 @@ def test_raven_views_and_audacity_frequencies(read):
         (HEAD + 'a.wav\t0\t1\t"dog\nb.wav\t0\t1\tcat\n', "never closed"),
         ("name\tfrom_ms\tto_ms\twhat\na.wav\t0\t1\tdog", "no onset and offset columns"),
         ("filename\tonset\toffset\na.wav\t0\t1", "no column event_label"),
+        (HEAD + "a.wav\t900\t1,234\tdog", "line 2: 1,234 could be 1234 or 1.234"),
+        ("file,onset,offset,label\na.wav,1,5,2,25,dog", "line 2: there are too many cells"),
+        ("a.wav,1,5,2,25,dog", "line 1: there are too many cells"),
+        ("1.5 2 barn owl", "line 1: there are too many cells"),
         ("some words", "not an event table"),
         (HEAD.encode("utf-16"), "not UTF-8"),
     ],
@@ -85,6 +104,9 @@ def test_written_text_is_inert_and_reads_back(tmp_path):
             None,
             (0.36645229108, 1.33445229108, "cough"),
         ),
+        ("audioset/balanced_train_segments.csv", None, (30, 40, "/m/09x0r")),
+        ("dcase2016_task2/dev_1_ebr_0_nec_3_poly_1.txt", None, (0.5, 1.51, "knock")),
+        ("sed_eval/street_fold1_detected.txt", None, (0, 10.16, "car")),
         ("desed/validation.tsv", None, (0.0, 9.971, "Vacuum_cleaner")),
         ("audacity/spinetail.txt", None, (0.101385, 0.36752, "SP")),
         (

@@ -7,10 +7,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from sedal_core import InputError, Project, Session, evaluate, read_events
+from sedal_core import InputError, Project, Session, Span, evaluate, read_events, write_events
 from sedal_core.cli import main
+from sedal_core.data.events import event_table
 from sedal_core.labelling import recordings
 from sedal_core.labelling.audit import Audit
+from sedal_core.labelling.clip import make_clip
 
 
 @pytest.fixture
@@ -180,3 +182,27 @@ def test_a_detector_from_the_first_release_is_used_until_the_labels_change(train
     trained.store.undo(trained.store.labels()[0])
     assert trained.detect().onset.count() >= 16
     assert model.read_bytes() != (stored / model.name).read_bytes()
+
+
+def test_slow_hears_ultrasound_and_plays_it_low(wav, tmp_path, notices):
+    rng, rate = np.random.default_rng(0), 192_000
+    call, events = 0.1 * np.sin(2 * np.pi * 60_000 / rate * np.arange(rate // 20)), {}
+    for number in range(4):
+        sound, onsets = rng.normal(0, 0.01, 4 * rate), [0.5 + number / 4, 3.0, 3.3]
+        for onset in onsets:
+            sound[int(onset * rate) :][: len(call)] += call
+        wav(f"bats/{number}.wav", sound, rate)
+        events[f"bats/{number}.wav"] = [(onset, onset + 0.05, "bat") for onset in onsets]
+    write_events(event_table(events), tmp_path / "bats.tsv")
+    options = {"labels": tmp_path / "bats.tsv", "complete": True, "notify": notices.append}
+    project = Project.create(
+        tmp_path / "p", tmp_path / "bats", encoder="log-mel", slow=5, **options
+    )
+    assert "up to 110.25 kHz" in notices[-1]
+    onsets = event_table(events).onset.tolist()
+    assert Project(project.folder).detect().onset.tolist() == pytest.approx(onsets, abs=0.1)
+    clip = make_clip(tmp_path / "bats/0.wav", Span("", 0, 4), slow=5)
+    seconds = len(clip.sound) / clip.rate
+    assert (seconds, np.abs(np.fft.rfft(clip.sound)).argmax() / seconds) == pytest.approx(
+        (20, 12_000), rel=0.01
+    )

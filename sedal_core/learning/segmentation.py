@@ -127,22 +127,27 @@ class Segments:
         """The stretch that a run of segments covers."""
         return self[run[0]]._replace(offset=float(self.offsets[run[-1]]))
 
-    def _chunks(self, recording: Embedded) -> Iterator[tuple[slice, Tensor]]:
+    def _chunks(self, recording: Embedded, inner: bool) -> Iterator[tuple[slice, Tensor]]:
         """Runs of a recording's segments that fit in memory: their frames, and their rows in them."""
-        rows = self.rows[self.of(recording.name)]
+        rows = self.rows[self.of(recording.name)].clone()
+        for row, side, inwards in ((0, 1, 1), (-1, 2, -1)) * inner:
+            rows[row, side] += inwards * int(rows[row, 2] - rows[row, 1] > 1)
         for run in rows.split(
             torch.unique_consecutive(rows[:, 1] // _CHUNK, return_counts=True)[1].tolist()
         ):
             number, start, _ = run[0].tolist()
             yield slice(start, int(run[-1, 2])), run - torch.tensor([number, start, start])
 
-    def means(self, device: torch.device) -> Tensor:
-        """``(N, D)``: each segment's mean frame."""
+    def means(self, device: torch.device, *, inner: bool = False) -> Tensor:
+        """``(N, D)``: each segment's mean frame.
+
+        ``inner`` leaves out a recording's first and last frames, where the encoder hears the cut.
+        """
         return torch.cat(
             [
                 segment_means(r.frames[frames][None].to(device, torch.float32), rows.to(device))
                 for r in self.recordings
-                for frames, rows in self._chunks(r)
+                for frames, rows in self._chunks(r, inner)
             ]
         )
 

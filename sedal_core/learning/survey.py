@@ -30,7 +30,7 @@ class Survey(NamedTuple):
 def survey(recordings: Sequence[Embedded], system: System, device: torch.device) -> Survey:
     cuts = system.segmenter(recordings, device).cpu()
     segments = Segments(recordings, cuts)
-    means = segments.means(device)
+    means = segments.means(device, inner=system.points == "foreground")
     if system.points == "foreground":
         usual, size = means[:: len(means) // 2000 + 1].median(dim=0).values, round(STRETCH / MEAN)
         own = (means[segments.of(recording.name)] for recording in recordings)

@@ -170,8 +170,22 @@ def test_a_project_in_format_1_opens_whole(tmp_path):
     )
 
 
-def test_a_detector_from_the_first_release_is_used_until_the_labels_change(trained):
-    stored, model = Path(__file__).with_name("format1"), trained.folder / "model.safetensors"
+def test_a_whole_stored_project_opens_with_its_labels_audit_and_detector(truth, tmp_path):
+    folder = shutil.copytree(Path(__file__).parent / "format1/whole_project", tmp_path / "old")
+    project, model = Project(folder), (folder / "model.safetensors").read_bytes()
+    labels = project.label_table().drop(columns="filename").sort_values(["content_id", "onset"])
+    assert labels.to_csv(index=False) == (folder / "labels.csv").read_text()
+    expected = pd.read_csv(folder / "detections.csv")
+    pd.testing.assert_frame_equal(project.detect()[expected.columns], expected, atol=1e-3)
+    session = Session(project)
+    session.wait()
+    assert (session.audit_report()[0], session.trainer.error) == (4, "")
+    assert (folder / "model.safetensors").read_bytes() == model
+
+
+@pytest.mark.parametrize("kind", ["format1", "format1/frame_network"])
+def test_an_earlier_kind_of_detector_is_used_until_the_labels_change(trained, kind):
+    stored, model = Path(__file__).parent / kind, trained.folder / "model.safetensors"
     shutil.copy(stored / model.name, model)
     expected = pd.read_csv(stored / "detections.csv")
     pd.testing.assert_frame_equal(trained.detect()[expected.columns], expected, atol=1e-3)

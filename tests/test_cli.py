@@ -27,6 +27,8 @@ def tables(wav, tmp_path, monkeypatch):
     (tmp_path / "corrupt.tsv").write_text("noise.wav\t0\t1\tbeep")
     (tmp_path / "missing.tsv").write_text("gone.wav\t0\t1\tbeep")
     (tmp_path / "late.tsv").write_text("0.wav\t99\t100\tbeep")
+    (tmp_path / "long.tsv").write_text("0.wav\t9\t11\tbeep")
+    (tmp_path / "case.tsv").write_text("0.wav\t0\t1\tBeep")
     (tmp_path / "blank.tsv").write_text("0.wav")
     monkeypatch.chdir(tmp_path)
 
@@ -56,6 +58,9 @@ def test_simulate_writes_a_curve_that_its_detections_bear_out(tables):
         ("simulate train.tsv missing.tsv", "gone.wav"),
         ("simulate corrupt.tsv test.tsv --encoder log-mel", "noise.wav cannot be read as audio"),
         ("simulate late.tsv test.tsv --encoder log-mel", "starts at 99 s"),
+        ("simulate long.tsv test.tsv --encoder log-mel", "lasts until 11 s"),
+        ("simulate case.tsv test.tsv --encoder log-mel", "differ only in case"),
+        ("simulate train.tsv test.tsv --slow 0", "slow must be"),
         ("simulate blank.tsv test.tsv --encoder log-mel", "holds no event"),
         ("simulate 0.wav test.tsv", "not UTF-8"),
         ("simulate train.tsv test.tsv --system system8", "no system system8"),
@@ -87,6 +92,12 @@ def test_bad_input_gets_one_sentence(tables, capsys, arguments, cause):
     assert stop.value.code != 0
     assert len(lines) == 1
     assert cause in lines[0]
+
+
+def test_mixing_does_not_replace_a_table_of_the_users(tables, tmp_path):
+    before = (tmp_path / "train.tsv").read_text()
+    assert main("data mix synthetic --size 0.01 --out .".split()) == 1
+    assert (tmp_path / "train.tsv").read_text() == before
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,11 @@ from sedal_core.data.files import notebook_folder, written_whole
 from sedal_core.data.mixer import Mixture, mix_rare
 from sedal_core.data.synthesis import RATE, synthetic_sources
 
+_PRIVATE = (
+    "--ip=127.0.0.1",
+    "--allow-root",
+    "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
+)
 DEMO_CLASSES = ("bark", "glass", "meow")
 
 
@@ -57,12 +62,4 @@ def open_lab(folder: Path, options: Sequence[str] = ()) -> None:
 
     notebook = project_notebook(folder)
     os.environ["JUPYTER_PREFER_ENV_PATH"] = "1"
-    main(
-        [
-            "--ip=127.0.0.1",
-            "--allow-root",
-            f"--ServerApp.root_dir={folder}",
-            *options,
-            str(notebook),
-        ]
-    )
+    main([*_PRIVATE, f"--ServerApp.root_dir={folder}", *options, str(notebook)])

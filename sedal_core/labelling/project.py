@@ -16,7 +16,13 @@ from sedal_core.data.files import file_digest, stamp, written_whole
 from sedal_core.errors import InputError
 from sedal_core.labelling import clock, exporting, importing
 from sedal_core.labelling.model import ModelFile
-from sedal_core.labelling.recordings import Notify, Recording, find_files, load_recordings
+from sedal_core.labelling.recordings import (
+    Notify,
+    Recording,
+    TooLargeError,
+    find_files,
+    load_recordings,
+)
 from sedal_core.labelling.settings import Settings
 from sedal_core.labelling.store import Label, Store, check_class_names
 from sedal_core.labelling.surveys import surveyed
@@ -107,18 +113,22 @@ class Project:
         project = cls(folder, notify=notify, progress=progress)
         added = [p.relative_to(folder) if p.is_relative_to(folder) else p for p in places]
         folders = list(dict.fromkeys([*project.settings.audio, *map(str, added)]))
-        encoder, slow = encoder or project.settings.encoder, slow or project.settings.slow
-        project.change(audio=folders, encoder=encoder, slow=slow)
-        # The import comes first, so that a refused one leaves no mistyped class behind.
-        if labels is not None:
-            project.import_labels(
-                labels, classes=classes, complete=complete, label_column=label_column
-            )
-        project.add_classes(classes)
-        for name, clips in (examples or {}).items():
-            project.add_examples(name, clips)
-        if not project.recordings:
-            raise InputError("None of the project's audio files can be read.")
+        old = project.settings
+        project.change(audio=folders, encoder=encoder or old.encoder, slow=slow or old.slow)
+        try:
+            # The import comes first, so that a refused one leaves no mistyped class behind.
+            if labels is not None:
+                project.import_labels(
+                    labels, classes=classes, complete=complete, label_column=label_column
+                )
+            project.add_classes(classes)
+            for name, clips in (examples or {}).items():
+                project.add_examples(name, clips)
+            if not project.recordings:
+                raise InputError("None of the project's audio files can be read.")
+        except TooLargeError:
+            old.save(folder)  # or the project could never be opened again
+            raise
         if is_new:
             heard = project.cache.encoder
             notify(

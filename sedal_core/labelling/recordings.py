@@ -30,6 +30,10 @@ _MOST_FILES = 1_000_000
 _LONG = 300.0  # seconds of audio from which the cost of embedding is announced
 
 
+class TooLargeError(InputError):
+    """There is more audio than a project, or the disk, can hold."""
+
+
 class Recording(NamedTuple):
     path: Path
     content: str
@@ -51,7 +55,7 @@ def find_files(places: Iterable[Path], suffixes: set[str] = _SUFFIXES) -> list[P
             paths = [Path(folder, name) for name in sorted(names) if not name.startswith(".")]
             found += [path for path in paths if path.suffix.lower() in suffixes]
             if len(found) > _MOST_FILES:
-                raise InputError(f"{place} holds over {_MOST_FILES:,} files: give a part of it.")
+                raise TooLargeError(f"{place} holds over {_MOST_FILES:,} files: give a part of it.")
     return list(dict.fromkeys(path.absolute() for path in found))
 
 
@@ -66,7 +70,7 @@ def _announce(cache: EmbeddingCache, seconds: float, files: int, notify: Notify)
     minutes = seconds * ((time.perf_counter() - start) / encoder.block + 1 / 600) / 60
     cache.folder.mkdir(parents=True, exist_ok=True)
     if size > (free := shutil.disk_usage(cache.folder).free):
-        raise InputError(
+        raise TooLargeError(
             f"Embedding needs {size / 1e6:,.0f} MB in {cache.folder}, where {free / 1e6:,.0f} MB are free."
         )
     notify(
@@ -121,7 +125,7 @@ def load_recordings(
     each(paths, look_up)
     total = sum(claimed.values()) + sum(recording.duration for recording in ready.values())
     if claimed and total > (most := most_frames * cache.encoder.frame_step):
-        raise InputError(
+        raise TooLargeError(
             f"A project holds at most {most / 3600:,.0f} h, not {total / 3600:,.0f} h: label a"
             " part of the audio, and then detect in all of it."
         )

@@ -1,5 +1,6 @@
 import shutil
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -135,3 +136,18 @@ def test_a_faulty_table_imports_nothing(create, wav, tmp_path, row, cause):
     with pytest.raises(InputError, match=cause):
         project.import_labels(tmp_path / "t.tsv")
     assert (project.store.labels(), project.classes) == ([], ["low", "high"])
+
+
+def test_accents_match_however_they_are_stored(create, wav, tmp_path):
+    wav("audio/e\u0301te\u0301.wav", np.zeros(32_000))
+    (table := tmp_path / "t.tsv").write_text("\xe9t\xe9.wav\t0\t1\the\u0301ron", "utf-8")
+    project = create(classes=["h\xe9ron"], labels=table)
+    assert [label.answer.labels for label in project.store.labels()] == [{"h\xe9ron": True}]
+
+
+@pytest.mark.parametrize("row", ["nowhere.wav\t0\t1\tlow", "{}\t0\t99\tlow", "{}\t0\t1\tLOW"])
+def test_a_refused_row_is_named_by_its_line(create, truth, tmp_path, row):
+    name = next(iter(truth)).name
+    (table := tmp_path / "t.tsv").write_text(f"{name}\t0\t1\tlow\n\n{row.format(name)}")
+    with pytest.raises(InputError, match=r"t\.tsv, line 3"):
+        create(labels=table)

@@ -141,3 +141,4 @@ def test_a_project_past_the_limit_is_refused_before_embedding(create, tmp_path, 
     with pytest.raises(InputError, match="A project holds at most"):
         create()
     assert not list(tmp_path.rglob("*.frames"))
+    assert len(create(audio="audio/site 0").recordings) == 4

@@ -46,8 +46,8 @@ _OURS = Recipe(
     learning_rate=5e-3,
     weight_decay=1.0,
     validation=0,
-    threshold=0.15,
-    peak=0.8,
+    threshold=0.25,
+    peak=0.75,
 )
 
 SYSTEMS = {

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import lru_cache
 
 import numpy as np
 import pandas as pd
@@ -25,16 +25,19 @@ def _best_first(segments: Segments, scores: Tensor) -> Iterator[Span]:
     yield from (segments[index] for index in rest[~np.isin(rest, first)])
 
 
-class Foreground(NamedTuple):
+class Foreground:
     """Each segment less its neighbours' median, so that a shared background is no likeness."""
 
-    segments: Segments
-    pool: SegmentPool
+    def __init__(self, segments: Segments, pool: SegmentPool) -> None:
+        self._segments, self._pool = segments, pool
+        self._scores = lru_cache(maxsize=1)(self._likeness)  # asked again after every answer
+
+    def _likeness(self, *examples: Span) -> Tensor:
+        indices = [index for span in examples for index in self._segments.under(span)]
+        return self._pool.along(self._pool.points[indices].mean(dim=0)[:, None])[:, 0].cpu()
 
     def most_like(self, examples: Sequence[Span]) -> Iterator[Span]:
-        indices = [index for span in examples for index in self.segments.under(span)]
-        direction = self.pool.points[indices].mean(dim=0)[:, None]
-        return _best_first(self.segments, self.pool.along(direction)[:, 0].cpu())
+        return _best_first(self._segments, self._scores(*examples))
 
 
 @dataclass(frozen=True, eq=False)

@@ -78,3 +78,11 @@ def prepared(detector: Detector, recording: Embedded) -> Embedded:
         return recording
     size = round(STRETCH / recording.frame_step)
     return replace(recording, frames=_Heard(recording.frames, size, detector.usual, detector))
+
+
+def in_memory(recordings: Sequence[Embedded]) -> list[Embedded]:
+    """The same, with all frames computed into one tensor. Thousands of small ones would scatter the heap."""
+    lengths, first = [len(recording.frames) for recording in recordings], recordings[0].frames[:1]
+    parts = first.new_empty(sum(lengths), first.shape[1]).split(lengths)
+    pairs = zip(recordings, parts, strict=True)
+    return [replace(recording, frames=part.copy_(recording.frames[:])) for recording, part in pairs]

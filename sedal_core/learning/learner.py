@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -13,7 +12,7 @@ from sedal_core.errors import InputError
 from sedal_core.kernels.device import one_thread, pick_device
 from sedal_core.kernels.sampling import SegmentPool
 from sedal_core.learning.answers import Answer, Span
-from sedal_core.learning.foreground import fit_scaling, prepared
+from sedal_core.learning.foreground import fit_scaling, in_memory, prepared
 from sedal_core.learning.inference import (
     FrameOutput,
     Window,
@@ -66,8 +65,8 @@ class ActiveLearner:
         untrained = self._untrained(1).to(self.device)
         self._heard = [prepared(untrained, recording) for recording in self._embedded]
         fits = sum(len(recording.frames) for recording in recordings) <= MOST_FRAMES
-        if fits:  # it is then prepared once, and not in every round
-            self._heard = [replace(r, frames=r.frames[:]) for r in self._heard]
+        if fits and self.system.recipe.background:  # once, and not in every round
+            self._heard = in_memory(self._heard)
         self._is_large = self.system.shortlist and not fits
         self.reset(classes)
 
@@ -162,7 +161,15 @@ class ActiveLearner:
             if self._is_large and self.pool.annotated.any():
                 chosen = shortlist(self.pool, self._generator("shortlist"))
             runs = self.segments.runs(chosen)
-            self._outputs = list(zip(runs, self._run_pool(runs), strict=True))
+            rows = self.segments.rows.numpy()
+            lengths = [int(rows[run[-1], 2] - rows[run[0], 1]) for run in runs]
+            # Room is made first. Small outputs, kept between large batches, would scatter the heap.
+            room = torch.empty(2, sum(lengths), len(self.classes), device=self.device)
+            outputs = [FrameOutput(*part) for part in room.split(lengths, dim=1)]
+            for kept, (logits, weights) in zip(outputs, self._run_pool(runs), strict=True):
+                kept.logits.copy_(logits)
+                kept.weights.copy_(weights)
+            self._outputs = list(zip(runs, outputs, strict=True))
         return self._outputs
 
     def scores(self, *, whole: bool = False) -> Scores:

@@ -141,8 +141,9 @@ def test_a_class_started_from_one_example_clip(create, wav, heard):
 
 
 def test_detections_come_best_first_and_become_labels(session, heard):
-    label_some(session, heard, 20)
+    label_some(session, heard, 12)  # so that some events are still unheard
     session.set_mode("detections", "high")
+    session.wait()
     events = session.trainer.opinion.events.query("event_label == 'high'")
     order = []
     while (question := session.question) and len(order) < 2:

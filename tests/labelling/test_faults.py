@@ -26,6 +26,7 @@ torch.set_num_threads(1)
 import sedal_core.labelling.project
 from sedal_core.cli import main
 random.seed(int(sys.argv[1]))
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job would ignore it
 for command in sys.argv[2:]:
     status, patience = 1, 4
     while status:

@@ -16,7 +16,7 @@ from tqdm.auto import tqdm
 
 from sedal_core.data.audio import probe
 from sedal_core.data.cache import EmbeddingCache
-from sedal_core.data.files import file_digest, stamp
+from sedal_core.data.files import file_digest, stamp, written_whole
 from sedal_core.errors import InputError
 from sedal_core.labelling.store import Store
 
@@ -103,12 +103,18 @@ def load_recordings(
             except InputError as error:
                 notify(f"Skipped: {error}")
 
+    def refusal(path: Path, seen: str) -> Path:
+        """Where the cause is kept. A fault may show only after an hour of the file is embedded."""
+        return cache.entry(f"{path} {seen}").with_suffix(".refused")
+
     def look_up(path: Path) -> None:
         if str(path) != str(path).encode(errors="replace").decode():
             raise InputError(f"The name of {str(path)!a} is not valid text: rename it.")
         seen, content, duration = known.get(str(path), (None, "", 0.0))
         if seen == stamp(path) and cache.entry(content).exists():
             ready[path] = Recording(path, content, duration)
+        elif (note := refusal(path, stamp(path))).exists():
+            raise InputError(note.read_text(encoding="utf-8", errors="replace"))
         else:
             claimed[path] = probe(path)[1]
             # One that was only moved costs nothing.
@@ -118,7 +124,12 @@ def load_recordings(
 
     def embed(path: Path) -> None:
         before, content = stamp(path), file_digest(path)
-        duration = cache.embed(path, content=content).duration
+        try:
+            duration = cache.embed(path, content=content).duration
+        except InputError as error:
+            with written_whole(refusal(path, before)) as scratch:
+                scratch.write_text(str(error), encoding="utf-8")
+            raise
         store.rows("REPLACE INTO files VALUES (?, ?, ?, ?)", str(path), before, content, duration)
         ready[path] = Recording(path, content, duration)
 

@@ -7,7 +7,7 @@ import sys
 import numpy as np
 import pytest
 
-from sedal_core import InputError, Project, Session, read_events
+from sedal_core import EmbeddingCache, InputError, Project, Session, read_events
 from sedal_core.cli import main
 from sedal_core.labelling import project as projects
 from sedal_core.labelling import surveys
@@ -143,3 +143,16 @@ def test_a_project_past_the_limit_is_refused_before_embedding(create, tmp_path, 
         create()
     assert not list(tmp_path.rglob("*.frames"))
     assert len(create(audio="audio/site 0").recordings) == 4
+
+
+def test_a_truncated_file_is_named_each_time_but_embedded_once(create, truth, notices, monkeypatch):
+    path = next(iter(truth))
+    whole = path.read_bytes()
+    path.write_bytes(whole[:100_000])
+    folder = create().folder
+    with monkeypatch.context() as patch:
+        patch.delattr(EmbeddingCache, "embed")
+        assert len(Project(folder, notify=notices.append).recordings) == 7
+    assert sum(f"{path} is truncated" in notice for notice in notices) == 2
+    path.write_bytes(whole)
+    assert len(Project(folder).recordings) == 8

@@ -182,7 +182,6 @@ class EmbeddingCache:
             yield frames, tape.length / encoder.sample_rate
         if not tape.length:
             raise InputError(f"{path} cannot be read as audio: it holds no samples.")
-        if (
-            file_digest(path) != content
-        ):  # or one sound's frames would be stored under another's name
+        # One sound's frames must not be stored under another's name.
+        if file_digest(path) != content:
             raise InputError(f"{path} changed while it was in use.")

@@ -111,9 +111,9 @@ def load_recordings(
         if str(path) != str(path).encode(errors="replace").decode():
             raise InputError(f"The name of {str(path)!a} is not valid text: rename it.")
         seen, content, duration = known.get(str(path), (None, "", 0.0))
-        if seen == stamp(path) and cache.entry(content).exists():
+        if seen == (now := stamp(path)) and cache.entry(content).exists():
             ready[path] = Recording(path, content, duration)
-        elif (note := refusal(path, stamp(path))).exists():
+        elif (note := refusal(path, now)).exists():
             raise InputError(note.read_text(encoding="utf-8", errors="replace"))
         else:
             claimed[path] = probe(path)[1]

@@ -19,6 +19,7 @@ from torch import Tensor
 from tqdm.auto import tqdm
 
 from sedal_core.data.audio import Channel, Tape, stream_audio
+from sedal_core.data.damage import BadAudioError
 from sedal_core.data.entries import StoredFrames, read_entry, write_entry
 from sedal_core.data.files import cache_home, digest, file_digest, remove_scratch
 from sedal_core.encoder import Encoder
@@ -178,10 +179,10 @@ class EmbeddingCache:
         blocks = (block for a, b in spans for block in _blocks(tape, encoder, int(a), b))
         for frames in _encoded(blocks, encoder):
             if not frames.isfinite().all():
-                raise InputError(f"The embeddings of {path} are NaN or too large for float16.")
+                raise BadAudioError(f"The embeddings of {path} are NaN or too large for float16.")
             yield frames, tape.length / encoder.sample_rate
         if not tape.length:
-            raise InputError(f"{path} cannot be read as audio: it holds no samples.")
+            raise BadAudioError(f"{path} cannot be read as audio: it holds no samples.")
         # One sound's frames must not be stored under another's name.
         if file_digest(path) != content:
             raise InputError(f"{path} changed while it was in use.")

@@ -19,6 +19,34 @@ def data_home() -> Path:
     return Path(os.environ.get("SEDAL_DATA", "data")).expanduser()
 
 
+def unfinished_mark(folder: Path) -> Path:
+    """The file that lies in a data set's folder for as long as it is being fetched."""
+    return folder / ".fetch" / "unfinished"
+
+
+def data_set(name: str) -> Path:
+    """A data set's folder. A part of one would give other figures with no sign of it."""
+    if unfinished_mark(folder := data_home() / name).exists():
+        raise InputError(f"{folder} is only partly fetched: run `sedal data fetch {name}` again.")
+    return folder
+
+
+def visible(folder: Path, pattern: str = "*") -> list[Path]:
+    """The paths that match at any depth, sorted. What macOS adds to archives and cards is hidden."""
+    return sorted(
+        path
+        for path in folder.rglob(pattern)
+        if not any(part[0] == "." for part in path.relative_to(folder).parts)
+    )
+
+
+def set_files(folder: Path, pattern: str, name: str) -> list[Path]:
+    """The same, in a folder of the data set of this name, which must hold some."""
+    if not (paths := visible(folder, pattern)):
+        raise InputError(f"{folder} holds no {pattern}: fetch it with `sedal data fetch {name}`.")
+    return paths
+
+
 def cache_home() -> Path:
     """The folder of what can be computed again: ``SEDAL_CACHE``, or ``~/.cache/sedal``."""
     return Path(os.environ.get("SEDAL_CACHE", "~/.cache/sedal")).expanduser().absolute()
@@ -68,6 +96,12 @@ def written_whole(path: Path) -> Iterator[Path]:
         raise
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def write_whole(path: Path, data: bytes | str) -> None:
+    """Write bytes, or text as UTF-8, so that no reader sees half of them."""
+    with written_whole(path) as scratch:
+        scratch.write_bytes(data.encode() if isinstance(data, str) else data)
 
 
 def remove_scratch(folder: Path) -> None:

@@ -8,7 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from sedal_core.data.files import notebook_folder, written_whole
+from sedal_core.data.audio import write_wav
+from sedal_core.data.files import notebook_folder, write_whole
 from sedal_core.data.mixer import Mixture, mix_rare
 from sedal_core.data.synthesis import RATE, synthetic_sources
 
@@ -30,15 +31,12 @@ def demo_mixtures() -> Iterator[Mixture]:
 
 def demo_audio(folder: Path | str, count: int = 48) -> Path:
     """Synthesise a night of recordings, 15 s of every quarter hour, unless they are there already."""
-    import soundfile
-
     folder = Path(folder)
     times = np.datetime64("2026-05-01T18:00") + 15 * np.arange(count)
     paths = [folder / f"{time:%Y%m%d_%H%M%S}.wav" for time in times.tolist()]
     if not all(path.exists() for path in paths):
         for path, (waveform, _) in zip(paths, demo_mixtures(), strict=False):
-            with written_whole(path) as scratch:
-                soundfile.write(scratch, waveform, RATE, format="WAV")
+            write_wav(path, waveform, RATE)
     return folder
 
 
@@ -51,8 +49,7 @@ def project_notebook(folder: Path) -> Path:
         notebook = nbformat.read(notebook_folder() / "label.ipynb", as_version=4)
         for cell in notebook.cells:
             cell.source = cell.source.replace("project_folder = None", 'project_folder = "."')
-        with written_whole(path) as scratch:
-            nbformat.write(notebook, scratch)
+        write_whole(path, nbformat.writes(notebook))
     return path
 
 

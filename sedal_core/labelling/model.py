@@ -12,7 +12,7 @@ import safetensors.torch
 from torch import Tensor
 
 from sedal_core.data.cache import Embedded, EmbeddingCache
-from sedal_core.data.files import digest, written_whole
+from sedal_core.data.files import digest, write_whole
 from sedal_core.errors import InputError
 from sedal_core.kernels.device import pick_device
 from sedal_core.labelling.recordings import Notify
@@ -144,8 +144,7 @@ class ModelFile:
         )
         metadata = {"key": self.key, "classes": json.dumps(self.classes), "network": network}
         metadata["sum"] = _checksum(state, network)
-        with written_whole(self.path) as scratch:
-            scratch.write_bytes(safetensors.torch.save(state, metadata))
+        write_whole(self.path, safetensors.torch.save(state, metadata))
         return detector
 
     def events(self, outputs: Iterable[tuple[Span, FrameOutput]]) -> pd.DataFrame:

@@ -1,7 +1,6 @@
 """A project: one folder with a person's settings, labels, embeddings and model."""
 
 import os
-import shutil
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache
@@ -12,7 +11,7 @@ from tqdm.auto import tqdm
 
 from sedal_core.data.cache import Embedded, EmbeddingCache
 from sedal_core.data.entries import read_entry
-from sedal_core.data.files import file_digest, stamp, written_whole
+from sedal_core.data.files import file_digest, stamp, write_whole
 from sedal_core.errors import InputError
 from sedal_core.labelling import clock, exporting, importing
 from sedal_core.labelling.model import ModelFile
@@ -241,8 +240,7 @@ class Project:
         for path, content, _ in found:
             copy = self.folder / "examples" / f"{content[:8]}_{path.name}"
             if not copy.exists() or file_digest(copy) != content:
-                with written_whole(copy) as scratch:
-                    shutil.copyfile(path, scratch)
+                write_whole(copy, path.read_bytes())
         self.add_classes([name])
         name = self.store.classes()[self.store.numbers()[name]]
         self.store.add_from_file(

@@ -16,7 +16,8 @@ from tqdm.auto import tqdm
 
 from sedal_core.data.audio import probe
 from sedal_core.data.cache import EmbeddingCache
-from sedal_core.data.files import file_digest, stamp, written_whole
+from sedal_core.data.damage import BadAudioError
+from sedal_core.data.files import file_digest, stamp, write_whole
 from sedal_core.errors import InputError
 from sedal_core.labelling.store import Store
 
@@ -105,7 +106,7 @@ def load_recordings(
 
     def refusal(path: Path, seen: str) -> Path:
         """Where the cause is kept. A fault may show only after an hour of the file is embedded."""
-        return cache.entry(f"{path} {seen}").with_suffix(".refused")
+        return cache.entry(f"{path} {seen}").with_suffix(".fault")
 
     def look_up(path: Path) -> None:
         if str(path) != str(path).encode(errors="replace").decode():
@@ -126,9 +127,8 @@ def load_recordings(
         before, content = stamp(path), file_digest(path)
         try:
             duration = cache.embed(path, content=content).duration
-        except InputError as error:
-            with written_whole(refusal(path, before)) as scratch:
-                scratch.write_text(str(error), encoding="utf-8")
+        except BadAudioError as error:  # but a card that was pulled out may come back
+            write_whole(refusal(path, before), str(error))
             raise
         store.rows("REPLACE INTO files VALUES (?, ?, ?, ?)", str(path), before, content, duration)
         ready[path] = Recording(path, content, duration)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from sedal_core.data.files import written_whole
+from sedal_core.data.files import write_whole
 from sedal_core.errors import InputError
 from sedal_core.labelling.clock import check_hour
 from sedal_core.models.encoders import check_encoder
@@ -49,5 +49,4 @@ class Settings:
             raise InputError(f"{file} cannot be used: {str(error).rstrip('.')}.") from error
 
     def save(self, folder: Path) -> None:
-        with written_whole(folder / "settings.json") as scratch:
-            scratch.write_text(json.dumps(asdict(self), indent=2) + "\n", encoding="utf-8")
+        write_whole(folder / "settings.json", json.dumps(asdict(self), indent=2) + "\n")

@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 import torch
 
-from sedal_core.data.files import written_whole
+from sedal_core.data.files import write_whole
 from sedal_core.labelling.project import Project
 from sedal_core.labelling.search import Foreground, Opinion
 from sedal_core.learning.answers import Span
@@ -125,5 +125,4 @@ class Trainer:
             if recording.name not in audible:
                 learner.pool.available[learner.segments.of(recording.name)] = False
         self.queue = learner.propose(_AHEAD, sampler=None if with_model else outliers_first)
-        with written_whole(self._queue_file) as scratch:
-            scratch.write_text(json.dumps(self.queue))
+        write_whole(self._queue_file, json.dumps(self.queue))

@@ -12,9 +12,9 @@ def sweep(rate, seconds=12):
     return (0.5 * np.sin(2 * np.pi * (200 * time + 60 * time**2))).astype(np.float32)
 
 
-def encoded(path, codec, rate, **options):
+def encoded(path, codec, rate, layout="mono", **options):
     with av.open(str(path), "w", options=options) as container:
-        stream = container.add_stream(codec, rate=rate, layout="mono")
+        stream = container.add_stream(codec, rate=rate, layout=layout)
         frame = av.AudioFrame.from_ndarray(sweep(rate)[None], format="flt", layout="mono")
         frame.sample_rate, frame.pts = rate, 0
         container.mux([*stream.encode(frame), *stream.encode(None)])
@@ -87,7 +87,7 @@ def test_bad_files_are_named_with_the_cause(wav, tmp_path):
             read_audio(tmp_path / f"{name}.wav", 16_000)
 
 
-@pytest.mark.parametrize("name", ["a.wav", "a.rf64", "a.aiff", "a.flac", "a.mp3", "a.m4a"])
+@pytest.mark.parametrize("name", "a.wav a.rf64 a.w64 a.aiff a.flac a.ogg a.mp3 a.m4a".split())
 def test_a_truncated_file_is_named(wav, tmp_path, name):
     if name == "a.m4a":
         path = encoded(tmp_path / name, "aac", 44_100, movflags="faststart")
@@ -96,6 +96,43 @@ def test_a_truncated_file_is_named(wav, tmp_path, name):
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
     with pytest.raises(InputError, match=f"{name}.* is truncated"):
         read_audio(path, 16_000)
+
+
+@pytest.mark.parametrize(
+    ("name", "codec", "options"),
+    [
+        ("a.opus", "libopus", {}),
+        ("a.flac", "flac", {}),
+        ("a.mp3", "libmp3lame", {}),
+        ("a.mp3", "libmp3lame", {"write_xing": "0"}),
+    ],
+)
+def test_damage_that_would_shift_later_times_is_named(tmp_path, name, codec, options):
+    data = bytearray((path := encoded(tmp_path / name, codec, 48_000, **options)).read_bytes())
+    data[len(data) // 2 : len(data) // 2 + 1000] = bytes(1000)
+    path.write_bytes(data)
+    with pytest.raises(InputError, match=rf"{name} is damaged near [56]\.\d s"):
+        read_audio(path, 16_000)
+
+
+@pytest.mark.parametrize(("rate", "layout"), [(22_050, "mono"), (44_100, "stereo")])
+def test_joined_mp3s_of_different_kinds_keep_their_times(tmp_path, rate, layout):
+    path = encoded(tmp_path / "a.mp3", "libmp3lame", 44_100)
+    other = encoded(tmp_path / "b.mp3", "libmp3lame", rate, layout)
+    path.write_bytes(path.read_bytes() + other.read_bytes())
+    whole = read_audio(path, 16_000, channel="mean")
+    assert len(whole) / 16_000 == pytest.approx(24, abs=0.15)
+    # 6 s into the second sweep, its pitch is 200 + 120 * 6 Hz.
+    spectrum = np.abs(np.fft.rfft(whole[18 * 16_000 - 800 :][:1600]))
+    assert 10 * spectrum.argmax() == pytest.approx(920, abs=20)
+
+
+def test_a_variable_rate_mp3_that_starts_quietly_is_whole_however_it_is_tagged(wav):
+    sound = np.random.default_rng(0).normal(0, 0.2, 10 * 44_100) * (np.arange(441_000) > 88_200)
+    data = (path := wav("a.mp3", sound, 44_100, bitrate_mode="VARIABLE")).read_bytes()
+    for other in (data.replace(b"Xing", b"none"), data + b"APETAGEX" + bytes(100_000)):
+        path.write_bytes(other)
+        assert len(read_audio(path, 16_000)) / 16_000 == pytest.approx(10, abs=0.1)
 
 
 @pytest.mark.parametrize("size", [0, 0xFFFFFFFF])

@@ -1,14 +1,17 @@
 """Kills, full disks and damage: nothing is lost, nothing stale is used, and a second run goes on."""
 
+import errno
 import resource
 import subprocess
 import sys
 
+import av
 import numpy as np
 import pytest
 
 from sedal_core import EmbeddingCache, InputError, Project, Session, read_events
 from sedal_core.cli import main
+from sedal_core.data import audio
 from sedal_core.labelling import project as projects
 from sedal_core.labelling import surveys
 from sedal_core.learning import learner
@@ -156,3 +159,14 @@ def test_a_truncated_file_is_named_each_time_but_embedded_once(create, truth, no
     assert sum(f"{path} is truncated" in notice for notice in notices) == 2
     path.write_bytes(whole)
     assert len(Project(folder).recordings) == 8
+
+
+def test_a_file_that_could_not_be_read_once_is_tried_again(create, truth, monkeypatch):
+    def pulled_out(path, container):
+        av.error.err_check(-errno.EIO)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(audio, "unbroken_frames", pulled_out)
+        with pytest.raises(InputError, match="None of the project's audio files can be read"):
+            create()
+    assert len(create().recordings) == 8

@@ -1,11 +1,15 @@
 """Spread work over this machine's cores, or over a Dask cluster, by the same joblib call."""
 
 import os
+import sys
+import threading
+import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TypeVar
 
+import psutil
 from joblib import Parallel, cpu_count, delayed, parallel_config
 from tqdm.auto import tqdm
 
@@ -25,15 +29,29 @@ def scheduler() -> str | None:
     return os.environ.get("SEDAL_SCHEDULER") or None
 
 
+def _end_with(parent: int) -> None:
+    """A worker would otherwise go on, and keep its memory, for minutes after a kill."""
+
+    def watch() -> None:
+        with suppress(psutil.NoSuchProcess):
+            process = psutil.Process(parent)
+            while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(1)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
 @contextmanager
 def _backend(most: int) -> Iterator[None]:
     if (address := scheduler()) is None:
         for name, value in _ALLOCATOR.items():
             os.environ.setdefault(name, value)
-        workers = (
-            min(cpu_count(), most) if pick_device().type == "cpu" else 1
-        )  # a GPU is not shared
-        with parallel_config("loky", n_jobs=workers):
+        # A GPU is not shared.
+        workers = min(cpu_count(), most) if pick_device().type == "cpu" else 1
+        with parallel_config(
+            "loky", n_jobs=workers, initializer=_end_with, initargs=(os.getpid(),)
+        ):
             yield
         return
     try:
@@ -45,7 +63,9 @@ def _backend(most: int) -> Iterator[None]:
     except (OSError, ValueError) as error:
         raise InputError(f"No Dask scheduler answers at {address}.") from error
     with client:
-        client.wait_for_workers(1)  # those of a batch queue may take long to start
+        if not client.nthreads():  # those of a batch queue may take long to start
+            tqdm.write(f"Waiting for a worker to join {address}.", sys.stderr)
+        client.wait_for_workers(1)
         with parallel_config("dask", n_jobs=-1):
             yield
 

@@ -5,12 +5,14 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import replace
 
 import pandas as pd
 import psutil
 import pytest
 from distributed import Client
+from joblib import cpu_count
 
 from sedal_core import Benchmark, InputError, Recipe, System, read_events, write_events
 from sedal_core.learning.samplers import at_random
@@ -85,6 +87,31 @@ def test_workers_run_a_users_module_as_it_is_now(profile, tmp_path, monkeypatch)
     assert asked == [[1, 1], [3, 3]]
     with pytest.raises(InputError, match="mine:many cannot be loaded"):
         compare(profile, ["mine:many"])
+
+
+def test_workers_end_with_a_killed_program(tmp_path):
+    code = (
+        "import os, pathlib, time; from sedal_core.workers import spread;"
+        "spread(lambda _: (pathlib.Path(str(os.getpid())).touch(), time.sleep(600)), [1, 2], '', most=2)"
+    )
+    environment = os.environ | {"LOKY_MAX_CPU_COUNT": "2", "CUDA_VISIBLE_DEVICES": ""}
+    with subprocess.Popen([sys.executable, "-c", code], cwd=tmp_path, env=environment) as program:
+        while len(marks := list(tmp_path.iterdir())) < min(2, cpu_count()):
+            assert program.poll() is None
+            time.sleep(0.1)
+        workers = [psutil.Process(int(mark.name)) for mark in marks]
+        program.kill()
+
+    def is_alive(worker):
+        with suppress(psutil.NoSuchProcess):
+            return worker.status() != psutil.STATUS_ZOMBIE
+
+    deadline = time.monotonic() + 60
+    while (left := list(filter(is_alive, workers))) and time.monotonic() < deadline:
+        time.sleep(0.1)
+    for worker in left:
+        worker.kill()
+    assert not left
 
 
 def test_two_systems_may_not_share_a_name(profile):

@@ -52,11 +52,11 @@ def _simulate(args: argparse.Namespace) -> None:
 
 def _mix(args: argparse.Namespace) -> None:
     from sedal_core.data.benchmarks import Benchmark
-    from sedal_core.data.files import data_home
+    from sedal_core.data.files import data_set
 
     benchmark = Benchmark.named(args.benchmark, size=args.size, fold=args.fold)
     for split in ("train", "test"):
-        print(benchmark.mix(split, args.out, args.sounds or data_home() / "sounds", progress=True))
+        print(benchmark.mix(split, args.out, args.sounds or data_set("sounds"), progress=True))
 
 
 def _fetch(args: argparse.Namespace) -> None:

@@ -94,6 +94,18 @@ def test_bad_input_gets_one_sentence(tables, capsys, arguments, cause):
     assert cause in lines[0]
 
 
+@pytest.mark.parametrize("name", ["events_5.tsv", "curve.csv"])
+def test_simulate_replaces_only_its_own_results(tables, tmp_path, capsys, name):
+    command = "simulate train.tsv test.tsv --budgets 5 --batch 5 --encoder log-mel --out ."
+    (tmp_path / name).write_text(own := (tmp_path / "train.tsv").read_text())
+    assert main(command.split()) == 1
+    assert f"{name} is not an earlier run's result" in capsys.readouterr().err
+    assert (tmp_path / name).read_text() == own
+    (tmp_path / name).unlink()
+    assert [main([*command.split(), "--seed", seed]) for seed in "01"] == [0, 0]
+    assert pd.read_csv("curve.csv").seed.tolist() == [1]
+
+
 def test_mixing_does_not_replace_a_table_of_the_users(tables, tmp_path):
     before = (tmp_path / "train.tsv").read_text()
     assert main("data mix synthetic --size 0.01 --out .".split()) == 1

@@ -2,16 +2,19 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import cycle
 from pathlib import Path
 
 import numpy as np
+from filelock import FileLock
 from tqdm.auto import tqdm
 
+from sedal_core.data.audio import write_wav
 from sedal_core.data.corpus import Corpus
 from sedal_core.data.events import event_table, write_events
-from sedal_core.data.files import cache_home, data_home, digest, written_whole
+from sedal_core.data.files import cache_home, data_home, data_set, digest, visible, write_whole
 from sedal_core.data.mixer import mix_dense, mix_rare, mix_scene
 from sedal_core.data.reading import read_events
 from sedal_core.data.scenes import real_scenes, synthetic_scenes
@@ -60,13 +63,12 @@ class Benchmark:
 
     def mix(self, split: str, folder: Path, sounds: Path, *, progress: bool = False) -> Path:
         """Write ``split.tsv`` and ``split/*.wav`` in ``folder``. The table comes last."""
-        import soundfile
-
         if (old := folder / f"{split}.tsv").exists() and not all(
             re.fullmatch(rf"{split}/{split}_\d+\.wav", name) for name in read_events(old).filename
         ):
             raise InputError(f"{old} is not a benchmark's table: choose another folder.")
         scenes, index = self._scenes(split, sounds), SPLITS.index(split)
+        old.unlink(missing_ok=True)  # or an interrupted call would leave it beside other audio
         mixer = mix_scene if len(scenes) > 1 else mix_dense if self.name == "dense" else mix_rare
         events, scene_of = {}, {}
         numbers = tqdm(range(self.recordings[index]), f"Mixing {split}", disable=not progress)
@@ -76,8 +78,7 @@ class Benchmark:
             name = f"{split}/{split}_{number:04d}.wav"
             waveform, events[name] = mixer(sources, rng, self.duration)
             scene_of[name] = scene
-            with written_whole(folder / name) as scratch:  # another job may be reading it
-                soundfile.write(scratch, waveform, sources.sample_rate, "PCM_16", format="WAV")
+            write_wav(folder / name, waveform, sources.sample_rate)
         table = event_table(events)
         if len(scenes) > 1:
             table["scene_label"] = table["filename"].map(scene_of)
@@ -85,16 +86,23 @@ class Benchmark:
         return folder / f"{split}.tsv"
 
     def corpus(self, split: str, *, progress: bool = False) -> Corpus:
-        """One split, mixed into the cache on first use from the ``sounds`` in the data folder."""
+        """One split, mixed from the data folder's ``sounds`` unless the cache has it whole."""
         folder = mixture_folder(self.name, repr(self), not self.name.startswith("synthetic"))
-        if not (folder / f"{split}.tsv").exists():
+        table, seal = folder / f"{split}.tsv", folder / f"{split}.digest"
+        folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(folder / f"{split}.lock"):
+            with suppress(InputError, FileNotFoundError):
+                if (corpus := Corpus.from_table(table)).key.encode() == seal.read_bytes():
+                    return corpus
+            table.unlink(missing_ok=True)
             self.mix(split, folder, data_home() / "sounds", progress=progress)
-        return Corpus.from_table(folder / f"{split}.tsv")
+            write_whole(seal, (corpus := Corpus.from_table(table)).key)
+            return corpus
 
 
 def mixture_folder(name: str, settings: object, is_real: bool) -> Path:
     """Where the cache keeps mixtures with these settings, from today's sounds and mixer."""
-    clips = sorted((data_home() / "sounds").rglob("[!.]*.*")) if is_real else []
+    clips = visible(data_set("sounds"), "*.*") if is_real else []
     listing = [(clip.name, clip.stat().st_size) for clip in clips]
     return cache_home() / "mixtures" / f"{name}-{digest(settings, listing, _VERSION)[:12]}"
 

@@ -46,8 +46,9 @@ def read_rows(path: Path) -> tuple[list[tuple[int, list[str]]], str]:
     for line, row in rows:
         if any("\n" in cell and separator in cell for cell in row):
             raise InputError(f"{path}, line {line}: a quotation mark above is never closed.")
-    # Audacity follows a label with a row of its frequencies, which starts with a backslash.
-    return [(line, row) for line, row in rows if any(row) and row[0] != "\\"], separator
+    # Audacity's row of frequencies starts with a backslash. A pasted table may come in a fence.
+    passed = re.compile(r"\\|```\w*")
+    return [(n, row) for n, row in rows if any(row) and not passed.fullmatch(row[0])], separator
 
 
 def decimal_mark(path: Path, times: Sequence[tuple[int, str]]) -> str:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from sedal_core.data.cache import Embedded, EmbeddingCache
 from sedal_core.data.events import classes_of, events_by_file
-from sedal_core.data.files import file_digest
+from sedal_core.data.files import digest, file_digest
 from sedal_core.data.reading import read_events
 from sedal_core.errors import InputError
 
@@ -57,6 +57,11 @@ class Corpus:
     def contents(self) -> list[str]:
         """The digest of each of ``files``."""
         return [file_digest(self.root / name) for name in self.files]
+
+    @cached_property
+    def key(self) -> str:
+        """Names the labels and the audio's content, wherever the files lie."""
+        return digest(self.events.to_csv(index=False), self.contents)
 
     def scenes(self) -> dict[str, str]:
         """The acoustic scene of each of ``files``."""

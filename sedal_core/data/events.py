@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from sedal_core.data.files import written_whole
+from sedal_core.data.files import write_whole
 
 COLUMNS = ["filename", "onset", "offset", "event_label"]
 LABEL_COLUMNS = [
@@ -77,5 +77,4 @@ def table_text(table: pd.DataFrame, separator: str = "\t") -> str:
 def write_events(table: pd.DataFrame, path: Path | str) -> None:
     """Write an event table as TSV, with its four columns first."""
     text = table_text(table[COLUMNS + [name for name in table if name not in COLUMNS]])
-    with written_whole(Path(path)) as scratch:
-        scratch.write_bytes(text.encode())
+    write_whole(Path(path), text)

@@ -17,7 +17,7 @@ from filelock import FileLock
 from stream_unzip import UnzipError, stream_unzip
 from tqdm import tqdm
 
-from sedal_core.data.files import written_whole
+from sedal_core.data.files import unfinished_mark, write_whole, written_whole
 from sedal_core.errors import InputError
 
 _SPLIT_MARK = b"PK\x07\x08"  # opens the first part of a split archive
@@ -77,8 +77,7 @@ def _expanded(file: Download, notes: Path) -> list[Download]:
         raise InputError(f"The list of files at {address} cannot be read.") from error
     if not found:
         raise InputError(f"{address} lists no {file.name}.")
-    with written_whole(saved) as scratch:
-        scratch.write_bytes(text)
+    write_whole(saved, text)
     return found
 
 
@@ -129,30 +128,36 @@ def unpack(parts: Sequence[Path], folder: Path) -> list[str]:
     return names
 
 
-def _fetch(parts: Sequence[Download], home: Path, progress: bool) -> None:
+def _fetch(parts: Sequence[Download], home: Path, mark: Path, progress: bool) -> None:
     folder, name = home / parts[0].folder, parts[0].whole[1]
     receipt = folder / ".fetch" / f"{name}.done"
     if not name.endswith(".zip"):
         _download(parts[0], folder, progress)
-    elif not receipt.exists() or not all(
+        mark.touch()
+        return
+    if not receipt.exists() or not all(
         (folder / member).exists() for member in json.loads(receipt.read_bytes())
     ):
         archive = [_download(part, receipt.parent, progress) for part in parts]
-        members = unpack(archive, folder)
-        with written_whole(receipt) as scratch:
-            scratch.write_text(json.dumps(members))
-        for part in archive:
-            part.unlink()
+        mark.touch()  # only now, so that a failed download leaves a set that was there usable
+        write_whole(receipt, json.dumps(unpack(archive, folder)))
+    for part in parts:
+        (receipt.parent / part.name).unlink(missing_ok=True)
 
 
 def fetch(files: Sequence[Download], home: Path, *, progress: bool = False) -> Path:
     """Put the files of one data set below the data folder, and give the set's folder."""
     pooch.get_logger().setLevel("WARNING")
-    notes = home / files[0].folder.partition("/")[0] / ".fetch"
-    notes.mkdir(parents=True, exist_ok=True)
+    folder = home / files[0].folder.partition("/")[0]
+    mark = unfinished_mark(folder)
+    (notes := mark.parent).mkdir(parents=True, exist_ok=True)
     with FileLock(notes / "lock"):
+        # What a killed fetch left, which may be gigabytes.
+        for scratch in [*folder.rglob(".fetch/tmp*"), *folder.rglob(".*.part")]:
+            scratch.unlink()
         listed = [each for file in files for each in _expanded(file, notes)]
         wholes = [list(parts) for _, parts in groupby(listed, key=lambda file: file.whole)]
         for parts in tqdm(wholes, "Fetching", unit="file", disable=not progress):
-            _fetch(parts, home, progress)
-    return notes.parent
+            _fetch(parts, home, mark, progress)
+        mark.unlink(missing_ok=True)
+    return folder

@@ -11,19 +11,13 @@ from pathlib import Path
 import pandas as pd
 
 from sedal_core.data.corpus import Corpus
-from sedal_core.data.files import data_home
+from sedal_core.data.files import data_set, set_files
 from sedal_core.data.reading import read_events
 from sedal_core.errors import InputError
 
 
 def _found(root: Path, pattern: str) -> list[Path]:
-    # What macOS adds to archives and memory cards starts with a dot.
-    paths = sorted(path for path in root.rglob(pattern) if not path.name.startswith("."))
-    if not paths:
-        raise InputError(
-            f"{root} holds no {pattern}: fetch the data set with `sedal data fetch {root.name}`."
-        )
-    return paths
+    return set_files(root, pattern, root.name)
 
 
 def _relative(paths: Iterable[Path], root: Path) -> list[str]:
@@ -88,7 +82,7 @@ class Published:
 
     def corpus(self, split: str, *, progress: bool = False) -> Corpus:
         """``train`` or ``test``, or ``tune`` or ``validation``, which divide ``train``."""
-        root = data_home() / self.name
+        root = data_set(self.name)
         table = LOADERS[self.name](root, "test" if split == "test" else "train", self.fold)
         return Corpus.checked(root, table, f"the labels of {self.name}").part(split)
 

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from sedal_core.data.audio import read_audio
-from sedal_core.errors import InputError
+from sedal_core.data.files import set_files
 
 SAMPLE_RATE = 44_100
 TARGETS = ("crying_baby", "dog", "glass_breaking")
@@ -64,12 +64,7 @@ def trim_event(clip: np.ndarray, sample_rate: int, *, within_db: float = 20.0) -
 
 
 def _files(folder: Path, pattern: str) -> list[Path]:
-    files = sorted(folder.rglob(pattern))
-    if not files:
-        raise InputError(
-            f"{folder} holds no {pattern} file: fetch it with `sedal data fetch sounds`."
-        )
-    return files
+    return set_files(folder, pattern, "sounds")
 
 
 def ambience(sounds: Path, split: str) -> dict[str, np.ndarray]:
@@ -95,6 +90,12 @@ def esc_clips(sounds: Path, split: str, categories: Sequence[str]) -> dict[str, 
     }
 
 
+def _textures(sounds: Path, split: str) -> dict[str, Clips]:
+    """ESC-50 pads short clips with silence, which a background must not inherit."""
+    found = esc_clips(sounds, split, TEXTURES)
+    return {name: [np.trim_zeros(clip) for clip in clips] for name, clips in found.items()}
+
+
 def rare_sources(sounds: Path, split: str) -> Sources:
     """ESC-50 events and textures over ambience recordings."""
     targets, distractors = (
@@ -104,10 +105,7 @@ def rare_sources(sounds: Path, split: str) -> Sources:
         }
         for categories in (TARGETS, DISTRACTORS)
     )
-    # ESC-50 pads short clips with silence, which a background must not inherit.
-    textures = [
-        np.trim_zeros(c) for clips in esc_clips(sounds, split, TEXTURES).values() for c in clips
-    ]
+    textures = [clip for clips in _textures(sounds, split).values() for clip in clips]
     return Sources(
         SAMPLE_RATE, list(ambience(sounds, split).values()), targets, distractors, textures
     )
@@ -141,10 +139,6 @@ def office_sources(sounds: Path, split: str, fold: int) -> Sources:
 
 def pretraining_sources(sounds: Path) -> Sources:
     """As ``distractors``, every class of the training sources but the targets of ``rare``."""
-    rare = rare_sources(sounds, "train")
-    textures = {
-        name: [np.trim_zeros(clip) for clip in clips]
-        for name, clips in esc_clips(sounds, "train", TEXTURES).items()
-    }
+    rare, textures = rare_sources(sounds, "train"), _textures(sounds, "train")
     classes = {**rare.distractors, **textures, **office_sources(sounds, "train", 0).targets}
     return Sources(SAMPLE_RATE, rare.backgrounds, {}, classes)

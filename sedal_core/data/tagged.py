@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 from tqdm.auto import tqdm
 
-from sedal_core.data.audio import probe
+from sedal_core.data.audio import probe, write_wav
 from sedal_core.data.benchmarks import mixture_folder
-from sedal_core.data.files import data_home, written_whole
+from sedal_core.data.files import data_set, visible
 from sedal_core.data.mixer import mix_tagged
 from sedal_core.data.sources import pretraining_sources
 from sedal_core.data.synthesis import synthetic_sources
@@ -40,12 +40,7 @@ class Tagged(NamedTuple):
 def _files(folder: Path) -> list[Path]:
     if not folder.is_dir():
         raise InputError(f"The folder {folder} does not exist.")
-    return [
-        path
-        for path in sorted(folder.absolute().rglob("*"))
-        if path.is_file()
-        and not any(part[0] == "." for part in path.relative_to(folder.absolute()).parts)
-    ]
+    return list(filter(Path.is_file, visible(folder.absolute())))
 
 
 def _duration(path: Path | None) -> float:
@@ -108,19 +103,15 @@ def from_audioset(segments: Path, folder: Path) -> Tagged:
 
 def mixed_clips(benchmark: str, each: int, *, progress: bool = False) -> Tagged:
     """``each`` 1 s mixtures of every class of the training sources, except the benchmark's targets."""
-    import soundfile
-
     is_real = not benchmark.startswith("synthetic")
     folder = mixture_folder("tagged", (is_real, each), is_real)
     if not (folder / ".done").exists():
-        sounds = data_home() / "sounds"
-        sources = pretraining_sources(sounds) if is_real else synthetic_sources(0)
+        sources = pretraining_sources(data_set("sounds")) if is_real else synthetic_sources(0)
         for index, label in enumerate(
             tqdm(sorted(sources.distractors), "Mixing", disable=not progress)
         ):
             for number in range(each):
                 waveform = mix_tagged(sources, label, np.random.default_rng([index, number]))
-                with written_whole(folder / label / f"{number:04d}.wav") as scratch:
-                    soundfile.write(scratch, waveform, sources.sample_rate, "PCM_16", format="WAV")
+                write_wav(folder / label / f"{number:04d}.wav", waveform, sources.sample_rate)
         (folder / ".done").touch()
     return from_folders(folder)

@@ -1,6 +1,8 @@
 """Pre-train the gated CNN on weakly labelled clips (Zhao, section III-C; notebook 07)."""
 
+import io
 import time
+import zipfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +14,7 @@ from torch import Tensor, nn
 from tqdm.auto import tqdm
 
 from sedal_core.data.audio import read_audio
-from sedal_core.data.files import written_whole
+from sedal_core.data.files import write_whole
 from sedal_core.data.tagged import Clip, Tagged
 from sedal_core.errors import InputError
 from sedal_core.kernels.device import describe_device, pick_device
@@ -79,8 +81,17 @@ class _Tagger(nn.Module):
 
 
 def _save(state: object, path: Path) -> None:
-    with written_whole(path) as scratch, scratch.open("wb") as file:
-        torch.save(state, file)
+    torch.save(state, data := io.BytesIO())
+    write_whole(path, data.getvalue())
+
+
+def _is_whole(path: Path) -> bool:
+    """torch saves a zip archive with checksums, but does not check them as it loads."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return archive.testzip() is None
+    except (FileNotFoundError, zipfile.BadZipFile):
+        return False
 
 
 def pretrain(
@@ -101,7 +112,7 @@ def pretrain(
         tagger = _Tagger(tagged.classes, seconds).to(pick_device())
     optimiser = torch.optim.Adam(tagger.parameters(), fused=True)
     record: dict[str, Any] = {"losses": [], "seconds": 0.0}
-    if (folder / "progress.pt").exists():
+    if _is_whole(folder / "progress.pt"):
         weights, moments, record = torch.load(folder / "progress.pt", "cpu", weights_only=True)
         tagger.load_state_dict(weights)
         optimiser.load_state_dict(moments)

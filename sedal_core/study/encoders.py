@@ -1,7 +1,6 @@
 """Pre-train an encoder once, and compare encoders on error rate and cost."""
 
 import filecmp
-import shutil
 import tempfile
 import time
 from collections.abc import Mapping
@@ -15,7 +14,7 @@ import seaborn as sns
 from filelock import FileLock
 
 from sedal_core.data.cache import EmbeddingCache
-from sedal_core.data.files import cache_home, file_digest, written_whole
+from sedal_core.data.files import cache_home, file_digest, write_whole
 from sedal_core.data.tagged import Tagged
 from sedal_core.errors import InputError
 from sedal_core.learning.pretraining import Lessons, pretrain
@@ -39,8 +38,7 @@ def keep(checkpoint: Path, path: Path) -> Path:
     """Copy a checkpoint out of the cache, but never over another file."""
     if path.exists() and not filecmp.cmp(checkpoint, path, shallow=False):
         raise InputError(f"{path} holds something else: choose another name, or remove it.")
-    with written_whole(path) as scratch:
-        shutil.copyfile(checkpoint, scratch)
+    write_whole(path, checkpoint.read_bytes())
     return path
 
 

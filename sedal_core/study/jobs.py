@@ -17,7 +17,7 @@ import pandas as pd
 
 from sedal_core.data.cache import EmbeddingCache
 from sedal_core.data.corpus import Corpus
-from sedal_core.data.files import cache_home, digest, written_whole
+from sedal_core.data.files import cache_home, digest, write_whole
 from sedal_core.errors import InputError
 from sedal_core.kernels.device import describe_device, one_thread
 from sedal_core.learning.systems import get_system
@@ -34,9 +34,8 @@ class Inputs:
 
     @cached_property
     def key(self) -> str:
-        """Names the labels, the audio's content and the encoder, wherever the files lie."""
-        sides = [(corpus.events.to_csv(index=False), corpus.contents) for corpus in self.corpora]
-        return digest(sides, self.cache.entry("").name)
+        """Names the labels, the audio's content and the encoder."""
+        return digest([corpus.key for corpus in self.corpora], self.cache.entry("").name)
 
 
 class Job(NamedTuple):
@@ -105,8 +104,7 @@ def _work(packed: bytes) -> Done:
         value = job.function(job.inputs, *job.settings)
     done = Done(json.loads(json.dumps(value)), time.perf_counter() - start, describe_device())
     record = {"settings": repr(job.settings), **done._asdict(), "checksum": digest(done)}
-    with written_whole(path) as scratch:
-        scratch.write_text(json.dumps(record), encoding="utf-8")
+    write_whole(path, json.dumps(record))
     return done
 
 

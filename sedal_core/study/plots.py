@@ -68,9 +68,16 @@ def _panels(results: pd.DataFrame, height: float) -> Iterator[list[tuple[Axes, p
 
 
 def plot_curves(
-    results: pd.DataFrame, value: str = "error_rate", *, against: str = "spent_percent"
+    results: pd.DataFrame,
+    value: str = "error_rate",
+    *,
+    against: str = "spent_percent",
+    top: float = 1.4,
 ) -> None:
-    """Each system's mean over seeds against what was really spent. A band spans the seeds."""
+    """Each system's mean over seeds against what was really spent. A band spans the seeds.
+
+    The axis stops at ``top``: detecting nothing scores 1, and a run far above would flatten the rest.
+    """
     if value in _SHARES:
         results = results.assign(**{value: results.eval(_SHARES[value])})
     with _panels(results, 4.3) as panels:
@@ -86,8 +93,7 @@ def plot_curves(
             )
             ax.xaxis.set_major_formatter(StrMethodFormatter("{x:,g}"))
             ax.xaxis.set_minor_locator(NullLocator())
-            # Detecting nothing scores 1, and a run far above that would flatten all the others.
-            ax.set_ylim(0, min(1.4, 1.08 * own[value].max()) or 1)
+            ax.set_ylim(0, min(top, 1.08 * own[value].max()) or 1)
         panels[0][0].set_ylabel(_AXIS_LABELS.get(value, value))
 
 

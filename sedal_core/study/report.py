@@ -17,7 +17,7 @@ from nbconvert import HTMLExporter
 from nbformat import NotebookNode
 from pygments.formatters import HtmlFormatter
 
-from sedal_core.data.files import written_whole
+from sedal_core.data.files import write_whole
 from sedal_core.kernels.device import describe_device
 from sedal_core.study.claims import claims_html
 
@@ -33,11 +33,6 @@ _READING = (
     " A claim holds if all of our interval over seeds meets its test, and does not if none of it"
     " does. An area is the mean height of an error curve below 100 %."
 )
-
-
-def _save(path: Path, text: str) -> None:
-    with written_whole(path) as scratch:
-        scratch.write_bytes(text.encode())
 
 
 def _commit() -> str:
@@ -92,7 +87,7 @@ def _tidy(cell: NotebookNode, folder: Path) -> None:
         for output in cell.outputs:
             if "text/csv" in output.get("data", {}):
                 name = Path(output.metadata.get("filename", "table.csv")).name
-                _save(folder / name, output.data.pop("text/csv"))
+                write_whole(folder / name, output.data.pop("text/csv"))
                 output.data["text/html"] = output.data.get("text/html", "") + (
                     f'<p>Every row: <a href="{quote(name)}">{escape(name)}</a></p>'
                 )
@@ -129,7 +124,7 @@ def write_report(
         + f"<footer>{escape(' · '.join(facts))}</footer>"
     )
     summary = f"Failed. {failure}" if failure else " ".join(summary.split())
-    _save(path, _page(title.lstrip("# ") or path.stem, summary, body))
+    write_whole(path, _page(title.lstrip("# ") or path.stem, summary, body))
 
 
 def _claims(page: Path) -> str:
@@ -160,4 +155,4 @@ def write_index(folder: Path) -> None:
         + (claims and f"<h2>Do the papers' claims hold?</h2><p>{_READING}</p>{claims}")
         + f'<h2>All reports</h2><ol class="reports">{items}</ol>'
     )
-    _save(folder / "index.html", _page("sedal reports", _SUMMARY, body))
+    write_whole(folder / "index.html", _page("sedal reports", _SUMMARY, body))

@@ -7,11 +7,20 @@ import pandas as pd
 
 from sedal_core.data.cache import EmbeddingCache
 from sedal_core.data.corpus import Corpus
-from sedal_core.data.events import write_events
-from sedal_core.data.files import written_whole
+from sedal_core.data.events import COLUMNS, write_events
+from sedal_core.data.files import write_whole
+from sedal_core.errors import InputError
 from sedal_core.learning.simulation import Task, check_budgets, simulate
 from sedal_core.learning.systems import System, get_system
 from sedal_core.models.encoders import load_encoder
+
+
+def _check_ours(path: Path, start: bytes, inputs: Sequence[Path]) -> None:
+    """Only an earlier run's output, known by its first line, is replaced."""
+    if path.exists() and (
+        any(map(path.samefile, inputs)) or not path.read_bytes().startswith(start)
+    ):
+        raise InputError(f"{path} is not an earlier run's result: choose another folder.")
 
 
 def simulate_tables(
@@ -35,14 +44,21 @@ def simulate_tables(
     # Everything that can be refused is refused before the long embedding.
     system, budgets = get_system(system), check_budgets(budgets, batch)
     corpora = Corpus.from_table(train), Corpus.from_table(test)
+    curve, events = out / "curve.csv", [out / f"events_{budget:.12g}.tsv" for budget in budgets]
+    _check_ours(curve, b"system,seed,budget_percent,", (train, test))
+    for path in events:
+        _check_ours(path, "\t".join([*COLUMNS, "confidence"]).encode(), (train, test))
     cache = EmbeddingCache(load_encoder(encoder, slow=slow, device=device))
     out.mkdir(parents=True, exist_ok=True)
     task, rows = Task.embed(*corpora, cache, progress=progress), []
-    for point in simulate(
+    points = simulate(
         task, system, budgets, seed=seed, batch=batch, device=device, progress=progress
-    ):
-        write_events(point.detections, out / f"events_{point.figures['budget_percent']:.12g}.tsv")
+    )
+    for point, path in zip(points, events, strict=True):
+        if not rows:  # or an interrupted run would leave two runs' files side by side
+            for old in (curve, *events):
+                old.unlink(missing_ok=True)
+        write_events(point.detections, path)
         rows.append(point.figures)
-        with written_whole(out / "curve.csv") as scratch:
-            pd.DataFrame(rows).to_csv(scratch, index=False)
+        write_whole(curve, pd.DataFrame(rows).to_csv(index=False))
     return pd.DataFrame(rows)

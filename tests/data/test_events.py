@@ -27,6 +27,7 @@ def read(tmp_path):
         'filename, onset, offset, event_label\nb.wav,,,\n"a 1.wav", 0:01.5, 00:01:02, NA \n',
         "filename|onset|offset|event_label\nb.wav|NA|NA|NA\na 1.wav|1.5|62|NA\n",
         'filename onset offset event_label\nb.wav\n"a 1.wav"   1.5 62 NA \n',
+        f"```tsv\n{HEAD}b.wav\na 1.wav\t1.5\t62\tNA\n```\n",
         "sep=;\rfile;start_sec;end_sec;class\rb.wav\ra 1.wav;1,500;62,000;NA\r",
     ],
 )

@@ -16,6 +16,7 @@ import pytest
 from sedal_core import InputError
 from sedal_core.cli import main
 from sedal_core.data.fetching import Download, catalogue, fetch, unpack
+from sedal_core.data.files import data_set
 
 
 @pytest.fixture
@@ -62,6 +63,21 @@ def test_a_failed_fetch_goes_on_and_repeats_nothing(host, tmp_path):
     assert not list(folder.rglob("*.zip"))
     (folder / "d/a").unlink()
     assert (fetch(files, tmp_path) / "d/a").exists()
+
+
+def test_a_partly_fetched_set_is_not_used_and_leaves_no_litter(host, tmp_path, monkeypatch):
+    monkeypatch.setenv("SEDAL_DATA", str(tmp_path))
+    files = [host.put("a.ogg", b"1"), Download("set", f"{host.url}/b.ogg", "")]
+    with pytest.raises(InputError, match="404"):
+        fetch(files, tmp_path)
+    with pytest.raises(InputError, match="only partly fetched"):
+        data_set("set")
+    litter = [tmp_path / "set/.fetch/tmpa1b2", tmp_path / "set/.a1b2.part"]
+    for path in litter:
+        path.touch()
+    host.put("b.ogg", b"2")
+    assert fetch(files, tmp_path) == data_set("set")
+    assert not any(path.exists() for path in litter)
 
 
 def test_a_wrong_checksum_or_crc_leaves_nothing(host, tmp_path):

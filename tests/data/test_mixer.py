@@ -4,7 +4,7 @@ import pytest
 from sedal_core import Benchmark, InputError
 from sedal_core.data.mixer import mix_dense, mix_rare, mix_scene
 from sedal_core.data.scenes import real_scenes
-from sedal_core.data.sources import Sources, office_sources, rare_sources, trim_event
+from sedal_core.data.sources import Sources, ambience, office_sources, rare_sources, trim_event
 from sedal_core.data.synthesis import synthetic_sources
 
 RATE = 2000
@@ -52,6 +52,22 @@ def test_the_same_seed_writes_the_same_files(tmp_path):
     for name in ("test/test_0000.wav", "test/test_0001.wav"):
         assert (tmp_path / "a" / name).read_bytes() == (tmp_path / "b" / name).read_bytes()
     assert (tmp_path / "b/test.tsv").read_text().startswith((tmp_path / "a/test.tsv").read_text())
+
+
+@pytest.mark.parametrize("name", ["test.tsv", "test.digest", "test/test_0001.wav"])
+def test_a_damaged_mixture_in_the_cache_is_mixed_again(tmp_path, monkeypatch, name):
+    monkeypatch.setenv("SEDAL_CACHE", str(tmp_path))
+    benchmark = Benchmark.named("synthetic", size=0.05)
+    whole = (path := benchmark.corpus("test").root / name).read_bytes()
+    path.write_bytes(whole[:-9] + b"123456789")
+    assert (benchmark.corpus("test").root / name).read_bytes() == whole
+    monkeypatch.delattr(Benchmark, "mix")
+    assert len(benchmark.corpus("test").files) == 3
+
+
+def test_what_macos_leaves_among_the_sounds_is_passed_over(tmp_path, wav):
+    wav("ambience/rain.ogg", NOISE / 9, 44_100).with_name("._rain.ogg").write_bytes(bytes(4096))
+    assert list(ambience(tmp_path, "train")) == ["rain"]
 
 
 def clips(sources):

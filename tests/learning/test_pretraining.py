@@ -53,6 +53,11 @@ def test_an_interrupted_run_ends_as_a_whole_one_does(tagged, tmp_path, monkeypat
             for name in ("whole", "parts")
         )
     )
+    data = bytearray((saved := tmp_path / "parts/progress.pt").read_bytes())
+    data[len(data) // 2] ^= 1
+    saved.write_bytes(data)
+    pretrain(tagged, lessons, tmp_path / "parts")
+    assert len(calls) == 4 + 2 + 4  # what was damaged is done again
 
 
 def test_our_own_clips_hold_no_target_of_rare(sounds):

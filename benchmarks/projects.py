@@ -48,7 +48,9 @@ def scripted(home: Path, seed: int) -> dict:
         session.answer([event.label for event in truth[name] if span.holds(event)])
         time.sleep(PACE)
     session.wait()
-    budget = 100 * session.tally()[2] / (sum(r.duration for r in project.recordings) / 60)
+    budget = (
+        100 * project.store.tally().minutes / (sum(r.duration for r in project.recordings) / 60)
+    )
     (point,) = simulate(Profile.named("standard").task(), "sedal", [budget], seed=seed)
     simulated = point.figures["error_rate"]
     return {

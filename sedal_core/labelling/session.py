@@ -1,7 +1,6 @@
 """One sitting at a project: what to ask next, and what each answer does. The widget only draws it."""
 
 import threading
-from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -181,22 +180,6 @@ class Session:
             return {}
         return opinion.guess(question.span)
 
-    def tally(self) -> tuple[Counter[str], Counter[str], float]:
-        """Training labels of each class, labels of each other kind, and minutes heard."""
-        classes: Counter[str] = Counter()
-        kinds: Counter[str] = Counter()
-        seconds = 0.0
-        for (span, tags, events), source, *_ in self.store.labels():
-            seconds += span.duration * (source not in ("imported", "example"))
-            if source == "audit":
-                kinds["audit"] += 1
-            elif any(tags.values()):
-                timed = [event.label for event in events or ()]
-                classes.update(timed + [name for name in tags if tags[name] and name not in timed])
-            else:
-                kinds["none" if tags else "unsure"] += 1
-        return classes, kinds, seconds / 60
-
     def audit_report(self) -> tuple[int, dict[str, tuple[Estimate, Estimate]]]:
         """How many answers the audit has, and each class's precision and recall."""
         if self.audit is None:
@@ -216,9 +199,8 @@ class Session:
 
     def _ask(self, span: Span, source: str, detected: str | None = None) -> None:
         place = span, source == "audit"
-        earlier = next(
-            (label.answer for label in self.store.labels() if label.place == place), None
-        )
+        labels = self.store.finder()(span.recording)
+        earlier = next((label.answer for label in labels if label.place == place), None)
         self.question = Question(span, self.project.classes, source, earlier, detected)
 
     def _record(self, tags: Mapping[str, bool], events: tuple[Event, ...] | None = None) -> None:
@@ -273,18 +255,16 @@ class Session:
 
     def _unsettled(self) -> Iterator[tuple[Span, str | None]]:
         """The candidates that no label, from here or another notebook, has settled."""
-        labels = defaultdict(list)
-        for label in self.store.labels():
-            labels[label.answer.span.recording].append(label)
+        labels_of = self.store.finder()
 
         def is_settled(span: Span, name: str | None) -> bool:
             if self.mode == "audit":
-                return any(label.place == (span, True) for label in labels[span.recording])
+                return any(label.place == (span, True) for label in labels_of(span.recording))
             middle = (span.onset + span.offset) / 2
             return any(
                 heard.onset <= middle < heard.offset
                 and (not name or not tags or name in tags or source == "audit")
-                for (heard, tags, _), source, *_ in labels[span.recording]
+                for (heard, tags, _), source, *_ in labels_of(span.recording)
             )
 
         for span, name in self._candidates():

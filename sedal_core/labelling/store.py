@@ -8,7 +8,8 @@ recordings by their content and classes by number, so renaming either changes no
 import json
 import sqlite3
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -48,6 +49,28 @@ class Label(NamedTuple):
         return self.answer.span, self.source == "audit"
 
 
+class Tally(NamedTuple):
+    """Training labels of each class, labels of each other kind, and minutes heard."""
+
+    classes: Counter[str]
+    kinds: Counter[str]
+    minutes: float
+
+    def plus(self, labels: Iterable[Label], sign: int) -> "Tally":
+        classes, kinds, minutes = self.classes.copy(), self.kinds.copy(), self.minutes
+        for (span, tags, events), source, *_ in labels:
+            minutes += sign * span.duration / 60 * (source not in ("imported", "example"))
+            if source == "audit":
+                kinds["audit"] += sign
+            elif any(tags.values()):
+                timed = [event.label for event in events or ()]
+                for name in timed + [name for name in tags if tags[name] and name not in timed]:
+                    classes[name] += sign
+            else:
+                kinds["none" if tags else "unsure"] += sign
+        return Tally(+classes, +kinds, max(0.0, minutes))
+
+
 def _canonical(answer: Answer) -> Answer:
     """Times to the microsecond, and one spelling for "no exact times"."""
     name, onset, offset = answer.span
@@ -65,11 +88,16 @@ class Store:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._lock = threading.RLock()
-        self._names: dict[int, str] = {}
-        self._history: dict[tuple[Span, bool], list[Label]] = {}
-        self._read_to = 0
+        self._forget({})
         with self.transaction() as db:
             db.executescript(_SCHEMA)
+
+    def _forget(self, names: dict[int, str]) -> None:
+        self._names, self._read_to = names, 0
+        self._history: dict[tuple[Span, bool], list[Label]] = {}
+        # Both are kept up to date, so that a key press does not go through a large import.
+        self._by_recording: dict[str, list[list[Label]]] = {}
+        self._tally = Tally(Counter(), Counter(), 0.0)
 
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
@@ -175,18 +203,32 @@ class Store:
             self._refresh()
             return [history[-1] for history in self._history.values() if history]
 
+    def finder(self) -> Callable[[str], list[Label]]:
+        """A quick way to the same for any one recording."""
+        with self._lock:
+            self._refresh()
+            found = self._by_recording
+        return lambda name: [label for history in found.get(name, ()) for label in history[-1:]]
+
+    def tally(self) -> Tally:
+        with self._lock:
+            self._refresh()
+            return self._tally
+
     def _refresh(self) -> None:
         """Read only the rows that are new since the last call."""
         with self.transaction() as db:
             db.execute("BEGIN")  # classes and labels as of one moment
             names = dict(db.execute("SELECT id, name FROM classes"))
             if names != self._names:
-                self._names, self._history, self._read_to = names, {}, 0
+                self._forget(names)
             rows = db.execute(
                 "SELECT id, recording, onset, offset, source, tags, events, from_file, undoes"
                 " FROM labels WHERE id > ? ORDER BY id",
                 (self._read_to,),
             ).fetchall()
+        before: list[Label] = []
+        after: list[Label] = []
         for number, recording, onset, offset, source, tags, events, from_file, undoes in rows:
             timed = json.loads(events)
             answer = Answer(
@@ -197,11 +239,16 @@ class Store:
                 else tuple(sorted(Event(a, b, names[key]) for a, b, key in timed)),
             )
             label = Label(answer, source, number, bool(from_file))
-            history = self._history.setdefault(label.place, [])
+            if (history := self._history.get(label.place)) is None:
+                history = self._history[label.place] = []
+                self._by_recording.setdefault(recording, []).append(history)
+            before += history[-1:]
             history[:] = (
                 [old for old in history if old.id != undoes] if undoes else [*history, label]
             )
+            after += history[-1:]
             self._read_to = number
+        self._tally = self._tally.plus(after, 1).plus(before, -1)
 
 
 def _about(answer: Answer, classes: Sequence[str]) -> Answer:

@@ -144,7 +144,7 @@ class Labeller(anywidget.AnyWidget):
 
     def _status(self) -> dict[str, Any]:
         session, trainer = self.session, self.session.trainer
-        classes, kinds, minutes = session.tally()
+        classes, kinds, minutes = session.store.tally()
         return {
             "classes": [(name, classes[name]) for name in session.project.classes],
             "kinds": dict(kinds),

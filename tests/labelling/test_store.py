@@ -37,6 +37,20 @@ def test_undoing_a_correction_brings_back_the_answer_before(store):
     assert store.labels() == Store(store.path).labels() == [first]
 
 
+def test_the_tally_and_each_recordings_labels_follow_corrections(store):
+    other = Label(Answer(Span("y", 0, 30), {"a": True}), "imported")
+    first, other = store.add([label(True), other])
+    assert store.tally() == ({"a": 2}, {}, pytest.approx(1 / 60))
+    second, audit = store.add([label(False), label(True, "audit")])
+    assert store.tally() == ({"a": 1}, {"none": 1, "audit": 1}, pytest.approx(2 / 60))
+    assert [store.finder()(name) for name in "xyz"] == [[second, audit], [other], []]
+    store.undo(second)
+    store.undo(audit)
+    assert store.finder()("x") == [first]
+    store.rename_class("a", "b")
+    assert store.tally() == ({"b": 2}, {}, pytest.approx(1 / 60))
+
+
 def test_an_audit_answer_replaces_no_training_label(store):
     assert store.add([label(True), label(False, "audit")]) == store.labels()
 

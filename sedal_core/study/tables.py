@@ -50,7 +50,8 @@ def simulate_tables(
         _check_ours(path, "\t".join([*COLUMNS, "confidence"]).encode(), (train, test))
     cache = EmbeddingCache(load_encoder(encoder, slow=slow, device=device))
     out.mkdir(parents=True, exist_ok=True)
-    task, rows = Task.embed(*corpora, cache, progress=progress), []
+    task = Task.embed(*corpora, cache, progress=progress)
+    rows: list[dict[str, object]] = []
     points = simulate(
         task, system, budgets, seed=seed, batch=batch, device=device, progress=progress
     )

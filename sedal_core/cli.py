@@ -237,7 +237,7 @@ def _parser() -> argparse.ArgumentParser:
         help="percent labelled in a round (default: %(default)s)",
     )
     simulate.add_argument("--seed", type=int, default=0)
-    simulate.add_argument("--encoder", default="whisper", help=_ENCODERS)
+    simulate.add_argument("--encoder", default="whisper", help=f"{_ENCODERS}; or module:name")
     simulate.add_argument("--slow", type=int, default=1, metavar="N", help=_SLOW)
     simulate.add_argument("--device", help="cpu, cuda or mps (default: the fastest present)")
     simulate.add_argument("--out", type=Path, required=True, metavar="DIR")

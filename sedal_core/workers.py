@@ -7,14 +7,17 @@ import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import TypeVar
+from pathlib import Path
+from typing import Any, TypeVar
 
+import cloudpickle
 import psutil
 from joblib import Parallel, cpu_count, delayed, parallel_config
 from tqdm.auto import tqdm
 
 from sedal_core.errors import InputError
 from sedal_core.kernels.device import pick_device
+from sedal_core.user_code import own_modules
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -70,6 +73,18 @@ def _backend(most: int) -> Iterator[None]:
             yield
 
 
+def _call(call: bytes, folders: Sequence[str], modules: set[str]) -> Any:
+    """A worker finds the user's modules where the program does, and keeps no copy to go stale."""
+    sys.path += [folder for folder in folders if folder not in sys.path]
+    absent = modules - sys.modules.keys()
+    try:
+        function, item = cloudpickle.loads(call)
+        return function(item)
+    finally:
+        for name in absent:
+            sys.modules.pop(name, None)
+
+
 def spread(
     function: Callable[[Item], Result],
     items: Sequence[Item],
@@ -84,10 +99,11 @@ def spread(
     """
     if not items:
         return []
+    user = [str(Path(folder).absolute()) for folder in sys.path], own_modules()
     with _backend(min(most, len(items))), warnings.catch_warnings():
         # joblib replaces a worker whose memory has grown, and loses nothing by it.
         warnings.filterwarnings("ignore", "A worker stopped while some jobs")
         results = Parallel(return_as="generator", batch_size=1, pre_dispatch="all")(
-            delayed(function)(item) for item in items
+            delayed(_call)(cloudpickle.dumps((function, item)), *user) for item in items
         )
         return list(tqdm(results, title, len(items), disable=not progress))

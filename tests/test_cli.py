@@ -71,6 +71,7 @@ def test_simulate_writes_a_curve_that_its_detections_bear_out(tables):
         ("simulate train.tsv test.tsv --encoder ears", "no encoder ears"),
         ("simulate train.tsv test.tsv --encoder log-mel --device abacus", "no device abacus"),
         ("simulate train.tsv test.tsv --colour red", "--colour"),
+        ("simulate train.tsv test.tsv --encoder json:JSONDecoder", "is not an Encoder"),
         ("study nothing", "no notebook nothing"),
         ("study --profile slow", "no profile slow"),
         ("study -p sedes 2", "no parameter sedes"),
@@ -104,6 +105,21 @@ def test_simulate_replaces_only_its_own_results(tables, tmp_path, capsys, name):
     (tmp_path / name).unlink()
     assert [main([*command.split(), "--seed", seed]) for seed in "01"] == [0, 0]
     assert pd.read_csv("curve.csv").seed.tolist() == [1]
+
+
+def test_simulate_leaves_no_detections_of_another_run(tables, tmp_path):
+    command = "simulate train.tsv test.tsv --batch 5 --encoder log-mel --out out --budgets"
+    assert main([*command.split(), "2.5"]) == 0
+    (tmp_path / "out/events_9.tsv").write_bytes((tmp_path / "out/events_2.5.tsv").read_bytes())
+    assert main([*command.split(), "5"]) == 0
+    kept = {path.name for path in (tmp_path / "out").iterdir()}
+    assert kept == {"curve.csv", "events_5.tsv", "events_9.tsv"}
+
+
+@pytest.mark.parametrize("command", ["simulate corrupt.tsv test.tsv", "study 01"])
+def test_a_folder_that_cannot_be_made_is_refused_before_the_work(tables, capsys, command):
+    assert main([*command.split(), "--out", "0.wav/out"]) == 1
+    assert "Nothing can be written in 0.wav/out" in capsys.readouterr().err
 
 
 def test_mixing_does_not_replace_a_table_of_the_users(tables, tmp_path):

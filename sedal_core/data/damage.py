@@ -27,7 +27,10 @@ class BadAudioError(InputError):
 
 
 def _mend(path: Path, fault: str) -> BadAudioError:
-    return BadAudioError(f"{path} is {fault}. Copy it again, or save what is left as a new file.")
+    return BadAudioError(
+        f"{path} is {fault}. Copy it again, or keep what is left: open it in an audio editor and"
+        " save it as a new file."
+    )
 
 
 def _kind(container: "InputContainer") -> str:

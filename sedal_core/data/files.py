@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import tempfile
 import time
 import uuid
 from collections.abc import Iterator
@@ -102,6 +103,15 @@ def write_whole(path: Path, data: bytes | str) -> None:
     """Write bytes, or text as UTF-8, so that no reader sees half of them."""
     with written_whole(path) as scratch:
         scratch.write_bytes(data.encode() if isinstance(data, str) else data)
+
+
+def check_writable(folder: Path) -> None:
+    """Refuse, before long work, a folder that could not be made or written in."""
+    nearest = next(place for place in (folder, *folder.absolute().parents) if place.exists())
+    try:
+        tempfile.TemporaryFile(dir=nearest).close()
+    except OSError as error:
+        raise InputError(f"Nothing can be written in {folder}: {error.strerror}.") from error
 
 
 def remove_scratch(folder: Path) -> None:

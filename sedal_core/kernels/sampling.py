@@ -126,6 +126,8 @@ class SegmentPool:
         """The available segments with the lowest ``(N,)`` scores. Ties go to the lower index."""
         candidates = self.available.nonzero()[:, 0]
         scores = scores.to(candidates.device)[candidates]
+        if scores.dim() != 1 or scores.isnan().any():
+            raise ValueError("Give one score for each segment, and no NaN.")
         if 0 < count < len(scores) and scores.is_floating_point():  # sort only those that can win
             near = ~(scores > scores.topk(count, largest=False).values[-1])
             candidates, scores = candidates[near], scores[near]

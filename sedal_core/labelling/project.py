@@ -5,13 +5,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 from tqdm.auto import tqdm
 
 from sedal_core.data.cache import Embedded, EmbeddingCache
 from sedal_core.data.entries import read_entry
-from sedal_core.data.files import file_digest, stamp, write_whole
+from sedal_core.data.files import check_writable, file_digest, stamp, write_whole
 from sedal_core.errors import InputError
 from sedal_core.labelling import clock, exporting, importing
 from sedal_core.labelling.model import ModelFile
@@ -93,8 +94,13 @@ class Project:
             encoder = (
                 f"{kind}:{_places(source)[0]}" if source and Path(source).exists() else encoder
             )
+        wanted = {"encoder": encoder, "slow": slow}
+        chosen: dict[str, Any] = {
+            name: value for name, value in wanted.items() if value is not None
+        }
+        Settings(**chosen)  # refused before anything is written
+        if encoder is not None:
             load_encoder(encoder)  # a project is never left with an encoder that cannot be had
-        Settings(slow=1 if slow is None else slow)  # refused before anything is written
         is_new = not (folder / "settings.json").exists()
         if (is_new or places) and not find_files(places):
             raise InputError(
@@ -113,7 +119,7 @@ class Project:
         added = [p.relative_to(folder) if p.is_relative_to(folder) else p for p in places]
         folders = list(dict.fromkeys([*project.settings.audio, *map(str, added)]))
         old = project.settings
-        project.change(audio=folders, encoder=encoder or old.encoder, slow=slow or old.slow)
+        project.change(audio=folders, **chosen)
         try:
             # The import comes first, so that a refused one leaves no mistyped class behind.
             if labels is not None:
@@ -282,6 +288,7 @@ class Project:
     ) -> None:
         """Refuse now what ``export`` would refuse after long work."""
         exporting.choose_format(Path(out), format)
+        check_writable(_places(out)[0].parent)
         exporting.check_replaceable([] if overwrite else _places(out), self.store)
 
     def export(

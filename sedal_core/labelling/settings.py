@@ -8,7 +8,7 @@ from pathlib import Path
 from sedal_core.data.files import write_whole
 from sedal_core.errors import InputError
 from sedal_core.labelling.clock import check_hour
-from sedal_core.models.encoders import check_encoder
+from sedal_core.models.encoders import check_encoder, is_built_in
 
 FORMAT = 1
 
@@ -30,6 +30,8 @@ class Settings:
     seed: int = 0
 
     def __post_init__(self) -> None:
+        if not is_built_in(self.encoder):  # opening someone's project must not run their code
+            raise InputError(f"A project takes only the built-in encoders, not {self.encoder}.")
         check_encoder(self.encoder, self.frame_step, self.slow)
         check_hour(self.day_start)
         if self.batch < 1 or isinstance(self.audio, str):

@@ -105,7 +105,7 @@ class ActiveLearner:
             return []
         query = Query(self.pool, self._generator("sampler"), self.scores)
         chosen = (sampler or self.system.sampler)(query, count)
-        picks = torch.as_tensor(chosen).flatten().tolist()[:count]
+        picks = [] if chosen is None else torch.as_tensor(chosen).flatten().tolist()[:count]
         valid = {i for i in picks if type(i) is int and 0 <= i < len(available) and available[i]}
         if not picks or len(valid) < len(picks):
             raise InputError("A sampler must return the indices of available segments, each once.")

@@ -1,10 +1,13 @@
 """Drive the learner with a simulated annotator, and measure it at each budget."""
 
 import math
+import random
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 import torch
 from tqdm.auto import tqdm
@@ -18,6 +21,7 @@ from sedal_core.learning.evaluation import evaluate, event_f_score, figures_of
 from sedal_core.learning.learner import ActiveLearner
 from sedal_core.learning.samplers import at_random
 from sedal_core.learning.systems import System
+from sedal_core.learning.training import seed_for
 
 
 class SimulatedAnnotator:
@@ -126,6 +130,21 @@ def _schedule(budgets: Sequence[float], batch: float, late_batch: float) -> list
     return sorted({*budgets, *(round(end, 9) for end in early + late if end < top - 1e-9)})
 
 
+@contextmanager
+def _seeded(seed: int) -> Iterator[None]:
+    """For a user's sampler that draws from the global generators, and not from its query's."""
+    states = random.getstate(), np.random.get_state()  # noqa: NPY002
+    with torch.random.fork_rng(range(torch.cuda.device_count())):
+        torch.manual_seed(seed)
+        random.seed(seed)
+        np.random.seed(seed % 2**32)  # noqa: NPY002
+        try:
+            yield
+        finally:
+            random.setstate(states[0])
+            np.random.set_state(states[1])  # noqa: NPY002
+
+
 def simulate(
     task: Task,
     system: System | str = "sedal",
@@ -159,7 +178,8 @@ def simulate(
         if end == 100:
             spans = learner.propose(sampler=at_random)
         else:
-            spans = learner.propose(seconds=end / 100 * learner.duration - spent)
+            with _seeded(seed_for(seed, "global", len(learner.answers))):
+                spans = learner.propose(seconds=end / 100 * learner.duration - spent)
         learner.teach(map(annotator, spans))
         spent += sum(span.duration for span in spans)
         if end in budgets:

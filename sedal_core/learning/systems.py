@@ -1,15 +1,13 @@
 """A system is data. These are the paper's Table II, two more baselines, and our default."""
 
-import pkgutil
-import sys
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Literal
 
 from sedal_core.errors import InputError
 from sedal_core.learning import samplers, segmentation
 from sedal_core.learning.recipe import Recipe
 from sedal_core.models.detector import FrameDetector, Probe
+from sedal_core.user_code import imported
 
 
 @dataclass(frozen=True)
@@ -103,13 +101,7 @@ def get_system(system: System | str) -> System:
 
 
 def _imported(address: str) -> System:
-    # A command, unlike a script, does not look for modules in the working folder.
-    if str(Path.cwd()) not in sys.path:
-        sys.path.append(str(Path.cwd()))
-    try:
-        found = pkgutil.resolve_name(address)
-    except (ImportError, AttributeError, ValueError, SyntaxError) as error:
-        raise InputError(f"The system {address} cannot be loaded: {error}.") from error
+    found = imported(address)
     if isinstance(found, System):
         # One made by changing ours may still have our name, and would be mixed up with it.
         return replace(found, name=address) if found.name in SYSTEMS else found

@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -16,9 +17,11 @@ from sedal_core.kernels.device import encoder_dtype, pick_device
 from sedal_core.kernels.features import log_mel, pool_frames
 from sedal_core.models.gated_cnn import GatedCNN
 from sedal_core.models.whisper import WhisperEncoder
+from sedal_core.user_code import imported
 
 _HOP = 0.02
 _SLOWEST = 24  # Whisper then hears all that a recorder at 384 kHz holds
+_NEEDED = ("sample_rate", "frame_step", "key", "block", "margin", "__call__")
 
 
 _frozen = lru_cache(maxsize=1)(GatedCNN.frozen)  # apart from the encoder, which workers are sent
@@ -106,8 +109,20 @@ _KINDS: dict[str, Callable[..., Encoder]] = {
 }
 
 
+def is_built_in(name: str) -> bool:
+    return ":" not in name or name.partition(":")[0] in _KINDS
+
+
+def _own(address: str) -> Encoder:
+    found: Any = imported(address)
+    encoder = found() if isinstance(found, type) else found
+    if lacks := [name for name in _NEEDED if not hasattr(encoder, name)]:
+        raise InputError(f"{address} is not an Encoder: it has no {lacks[0]}.")
+    return encoder
+
+
 def check_encoder(name: str, frame_step: float, slow: int = 1) -> None:
-    """Refuse what ``load_encoder`` would, short of loading anything."""
+    """Refuse what ``load_encoder`` would, short of loading any weights of ours."""
     if not isinstance(slow, int) or not 1 <= slow <= _SLOWEST:
         raise InputError(f"slow must be a whole number from 1 to {_SLOWEST}, not {slow}.")
     if not (_HOP <= frame_step <= 0.5 and abs(frame_step / _HOP - round(frame_step / _HOP)) < 1e-6):
@@ -116,7 +131,9 @@ def check_encoder(name: str, frame_step: float, slow: int = 1) -> None:
         )
     if name == "gated-cnn":
         raise InputError("The gated CNN needs weights: give the encoder as gated-cnn:CHECKPOINT.")
-    if not re.fullmatch("whisper(:.+)?|gated-cnn:.+|log-mel", name):
+    if not is_built_in(name):
+        _own(name)
+    elif not re.fullmatch("whisper(:.+)?|gated-cnn:.+|log-mel", name):
         raise InputError(
             f"There is no encoder {name}: choose whisper, whisper:FOLDER, gated-cnn:CHECKPOINT or log-mel."
         )
@@ -131,11 +148,13 @@ def load_encoder(
 ) -> Encoder:
     """``whisper``, ``whisper:HUB_NAME_OR_FOLDER``, ``gated-cnn:CHECKPOINT`` or ``log-mel``.
 
+    ``module:name`` is a user's encoder, or its class, which has its own frame step and device.
     ``slow`` is for high or very short sounds, as in ``Slowed``.
     """
     check_encoder(name, frame_step, slow)
     pick_device(device)
     kind, *source = name.split(":", 1)
     source = [os.path.expanduser(path) for path in source]  # noqa: PTH111 (a hub name is no path)
-    encoder = _KINDS[kind](*source, frame_step=frame_step, device=device)
+    options = {"frame_step": frame_step, "device": device}
+    encoder = _KINDS[kind](*source, **options) if is_built_in(name) else _own(name)
     return encoder if slow == 1 else Slowed(encoder, slow)

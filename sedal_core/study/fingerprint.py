@@ -2,55 +2,26 @@
 
 Code of sedal or of the user is followed through every function, class and global that it names,
 so that an edit to any of them gives a new name. Comments, docstrings and line numbers do not
-count. An installed library counts by its version. Files that the code opens are not seen.
+count. An installed library counts by its version. Files that the code opens, the environment and
+modules that are imported by a computed name are not seen.
 """
 
 import dis
 import hashlib
 import importlib.util
 import inspect
-import site
 import sys
-import sysconfig
 from collections.abc import Iterable, Iterator
 from dataclasses import fields, is_dataclass
-from functools import cache, cached_property
-from pathlib import Path, PurePath
+from functools import cached_property
+from pathlib import PurePath
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
 from torch import Tensor
 
-_LIBRARIES = [
-    Path(folder).resolve()
-    for folder in (
-        sysconfig.get_path("stdlib"),
-        site.getusersitepackages(),
-        *site.getsitepackages(),
-    )
-]
-
-
-@cache
-def _is_installed(package: str) -> bool:
-    if package == "__main__":
-        return False
-    if package in sys.stdlib_module_names:
-        return True
-    spec = getattr(sys.modules.get(package), "__spec__", None)
-    if package not in sys.modules and (spec := importlib.util.find_spec(package)) is None:
-        return True  # not there at all, so it cannot change a result
-    places = [spec.origin, *(spec.submodule_search_locations or ())] if spec else []
-    return any(
-        Path(place).resolve().is_relative_to(folder)
-        for place in filter(None, places)
-        for folder in _LIBRARIES
-    )
-
-
-def _package(name: str | None) -> str:
-    return (name or "__main__").partition(".")[0]
+from sedal_core.user_code import is_installed, package_of
 
 
 def _nested(code: CodeType) -> Iterator[CodeType]:
@@ -75,7 +46,7 @@ class Fingerprint:
     def __init__(
         self, values: object, editable: Iterable[str] = (), settled: Iterable[object] = ()
     ) -> None:
-        self._editable = {"sedal_core", *map(_package, editable)} - sys.stdlib_module_names
+        self._editable = {"sedal_core", *map(package_of, editable)} - sys.stdlib_module_names
         self._hash = hashlib.sha256()
         self._seen: dict[int, tuple[int, object]] = {id(each): (-1, each) for each in settled}
         self.modules: set[str] = set()
@@ -86,17 +57,17 @@ class Fingerprint:
         self._hash.update(repr(parts).encode())
 
     def _follows(self, module: str | None) -> bool:
-        package = _package(module)
-        if package not in self._editable and _is_installed(package):
+        package = package_of(module)
+        if package not in self._editable and is_installed(package):
             return False
         if module in sys.modules and package not in ("sedal_core", "__main__"):
             self.modules.add(module)
         return True
 
     def _library(self, module: str, name: str = "") -> None:
-        if _package(module) == "tqdm":  # its bars are of another class in a notebook
+        if package_of(module) == "tqdm":  # its bars are of another class in a notebook
             return
-        version = getattr(sys.modules.get(_package(module)), "__version__", "")
+        version = getattr(sys.modules.get(package_of(module)), "__version__", "")
         self._write(module, name, str(version).partition("+")[0])  # any build of one release
 
     def _add(self, value: Any) -> None:
@@ -164,16 +135,21 @@ class Fingerprint:
     def _function(self, function: FunctionType) -> None:
         code = function.__code__
         steps = [step for part in _nested(code) for step in dis.get_instructions(part)]
+        steps = [step for step in steps if step.opname != "EXTENDED_ARG"]
         names = [name for part in _nested(code) for name in part.co_names]
         constants = [None if c is function.__doc__ else c for c in code.co_consts]
         self._add((code.co_code, code.co_names, constants))
         self._add((function.__defaults__, function.__kwdefaults__))
         self._add([cell.cell_contents for cell in function.__closure__ or ()])
-        for step in steps:
+        for i, step in enumerate(steps):
             if step.opname == "LOAD_GLOBAL":
                 self._named(function.__globals__.get(step.argval), names)
-            elif step.opname == "IMPORT_NAME" and step.argval and self._follows(step.argval):
-                self._module(importlib.import_module(step.argval), names)
+            elif step.opname == "IMPORT_NAME":
+                level, wanted = steps[i - 2].argval, steps[i - 1].argval
+                package = function.__globals__.get("__package__")
+                module = importlib.util.resolve_name("." * level + step.argval, package)
+                if self._follows(module):
+                    self._module(__import__(module, fromlist=wanted), names)
 
     def _named(self, value: object, names: Iterable[str]) -> None:
         if isinstance(value, ModuleType):

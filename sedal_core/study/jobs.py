@@ -17,7 +17,7 @@ import pandas as pd
 
 from sedal_core.data.cache import EmbeddingCache
 from sedal_core.data.corpus import Corpus
-from sedal_core.data.files import cache_home, digest, write_whole
+from sedal_core.data.files import cache_home, check_writable, digest, write_whole
 from sedal_core.errors import InputError
 from sedal_core.kernels.device import describe_device, one_thread
 from sedal_core.learning.systems import get_system
@@ -119,6 +119,8 @@ def run_jobs(jobs: Sequence[Job], *, progress: bool = True) -> list[Done]:
         for job, fingerprint, path in zip(jobs, fingerprints, paths, strict=True)
         if path not in results
     }
+    if todo:
+        check_writable(cache_home() / "results")
     for inputs in {job.inputs.key: job.inputs for job, *_ in todo.values()}.values():
         for corpus in inputs.corpora:  # once, and not by every job that finds it missing
             corpus.embed(inputs.cache, progress=progress)

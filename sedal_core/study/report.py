@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from html import escape
 from importlib.metadata import version
 from pathlib import Path
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 import pandas as pd
 from joblib import cpu_count
@@ -93,6 +93,14 @@ def _tidy(cell: NotebookNode, folder: Path) -> None:
                 )
 
 
+def _tables(page: Path) -> list[Path]:
+    """The tables that a report links to, which are therefore those of its last run."""
+    text = page.read_text("utf-8", "replace") if page.exists() else ""
+    names = re.findall(r'<p>Every row: <a href="([^"/]+)">', text)
+    paths = {page.with_name(Path(unquote(name)).name): None for name in names}
+    return [path for path in paths if path.is_file()]
+
+
 def write_report(
     notebook: NotebookNode, path: Path, parameters: Mapping[str, object], failure: str | None = None
 ) -> None:
@@ -101,6 +109,8 @@ def write_report(
     title, _, rest = opening.partition("\n")
     summary = rest.strip().partition("\n\n")[0]
     notebook.metadata.pop("widgets", None)
+    for table in _tables(path):  # or an earlier run's would pass for those of a run that failed
+        table.unlink()
     for cell in notebook.cells:
         _tidy(cell, path.parent)
     exporter = HTMLExporter(
@@ -128,12 +138,10 @@ def write_report(
 
 
 def _claims(page: Path) -> str:
-    """The claims that a report links to, which are therefore those of its last run."""
-    names = re.findall(r'<a href="([\w.-]+_claims\.csv)">', page.read_text("utf-8"))
     tables = [
         pd.read_csv(path, dtype=str, keep_default_na=False).replace(r"^'(?=[-+=@])", "", regex=True)
-        for name in names
-        if (path := page.with_name(name)).is_file()
+        for path in _tables(page)
+        if path.name.endswith("_claims.csv")
     ]
     return claims_html(pd.concat(tables)) if any(map(len, tables)) else ""
 

@@ -10,7 +10,7 @@ import nbformat
 import papermill
 from traitlets.config import Config
 
-from sedal_core.data.files import notebook_folder
+from sedal_core.data.files import check_writable, notebook_folder
 from sedal_core.errors import InputError
 from sedal_core.study.parameters import assign
 from sedal_core.study.report import write_index, write_report
@@ -48,9 +48,8 @@ def _execute(
             config=Config(KernelManager=private if os.name == "posix" else {}),
         )
     except papermill.PapermillExecutionError as error:
-        return _failure(
-            notebook, result, f"{error.ename}: {error.evalue}".removeprefix("InputError: ")
-        )
+        bug = f"{error.ename}: {error.evalue} (its report has the traceback)"
+        return _failure(notebook, result, error.evalue if error.ename == "InputError" else bug)
     except RuntimeError as error:  # the kernel died, as when memory runs out
         return _failure(notebook, result, str(error))
     return None
@@ -84,7 +83,7 @@ def run_study(
     paths = find_notebooks(notebooks)
     assigned = assign(paths, profile, parameters or {})
     out = Path("reports", profile) if out is None else out
-    out.mkdir(parents=True, exist_ok=True)
+    check_writable(out)
     os.environ["JUPYTER_PREFER_ENV_PATH"] = "1"  # or a kernel of another environment may win
     logging.getLogger("papermill").setLevel(logging.ERROR)
     for notebook, values in zip(paths, assigned, strict=True):

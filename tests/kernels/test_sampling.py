@@ -75,3 +75,9 @@ def test_a_corrected_label_is_the_one_that_propagates(device):
     for label in (True, False):
         pool.annotate(torch.tensor([0]), torch.tensor([[label]]))
     assert pool.propagated().tolist() == [[False], [False]]
+
+
+@pytest.mark.parametrize("scores", [[0.0, torch.nan], [[0.0, 1.0], [1.0, 0.0]]])
+def test_scores_that_cannot_be_ranked_are_refused(device, scores):
+    with pytest.raises(ValueError, match="one score for each segment"):
+        on_a_circle([0, 10], device).lowest(torch.tensor(scores), 1)

@@ -1,6 +1,8 @@
 import math
+import random
 from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 import pytest
 import torch
@@ -45,6 +47,20 @@ def trace(task, system, seed=0):
 def test_every_system_learns(toy_task, device, name):
     (point,) = simulate(toy_task, small(name), [40], batch=10, late_batch=30, device=device)
     assert point.figures["error_rate"] < (0.9 if name == "system2" else 0.6)
+
+
+@pytest.mark.parametrize("draw", [lambda: torch.rand(()), random.random, np.random.rand])
+def test_the_seed_covers_a_sampler_that_uses_a_global_generator(toy_task, draw):
+    def careless(query, count):
+        return query.pool.lowest(torch.tensor([draw() for _ in query.pool.points]), count)
+
+    asked = [trace(toy_task, small(sampler=careless), seed)[0] for seed in (0, 0, 1)]
+    assert asked[0] == asked[1] != asked[2]
+
+
+def test_a_sampler_that_returns_nothing_is_told_so(toy_task):
+    with pytest.raises(InputError, match="A sampler must return"):
+        ActiveLearner(toy_task.pool, "ab").propose(1, sampler=lambda query, count: None)
 
 
 def test_whole_recordings_as_context(toy_task):

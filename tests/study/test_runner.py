@@ -63,6 +63,15 @@ def test_a_failing_notebook_names_its_cell(tmp_path, capsys, source, cause):
     assert "Failed." in (tmp_path / "index.html").read_text()
 
 
+def test_a_failed_run_leaves_no_table_of_the_run_before(tmp_path):
+    source = "from sedal_core.study.telling import attach, pd; attach(pd.DataFrame([1]), 'a b.csv')"
+    path = notebook(tmp_path / "mine.ipynb", "assert word == 'a'", source)
+    assert study(path, "--out", tmp_path) == 0
+    assert (tmp_path / "a b.csv").exists()
+    assert study(path, "--out", tmp_path, word="b") == 1
+    assert not (tmp_path / "a b.csv").exists()
+
+
 def study(*words, **parameters):
     return main(
         [

@@ -184,6 +184,40 @@ def test_a_sweep_on_a_cluster_survives_a_killed_worker(profile, cluster, tmp_pat
     pd.testing.assert_frame_equal(results, compare(profile, ["system1"]))
 
 
+OWN = """
+from functools import lru_cache
+from sedal_core import Encoder, log_mel
+
+class Coarse(Encoder):
+    sample_rate, frame_step, key = 16_000, 0.1, "coarse"
+    def __call__(self, waveform):
+        return log_mel(waveform, self.sample_rate, 32, frame=0.2, hop=0.1)
+
+@lru_cache
+def one(): return 1
+
+def few(query, count):
+    from own_helper import MORE
+    return query.pool.random(one() + MORE, query.generator)
+"""
+
+
+def test_a_cluster_started_elsewhere_runs_a_users_code_as_it_is_now(
+    profile, cluster, tmp_path, monkeypatch
+):
+    (folder := tmp_path / "elsewhere").mkdir()
+    monkeypatch.chdir(folder)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    (folder / "own_parts.py").write_text(OWN)
+    asked = []
+    for more in ("0", "1 + 1"):
+        (folder / "own_helper.py").write_text(f"MORE = {more}")
+        own = replace(profile, budgets=[10], encoder="own_parts:Coarse")
+        asked.append(compare(own, ["own_parts:few"]).answers.tolist())
+        del sys.modules["own_parts"], sys.modules["own_helper"]
+    assert asked == [[1, 1], [3, 3]]
+
+
 def test_a_bad_scheduler_address_is_named(profile, monkeypatch):
     monkeypatch.setenv("SEDAL_SCHEDULER", "pigeon://127.0.0.1")
     with pytest.raises(InputError, match="No Dask scheduler answers at pigeon"):

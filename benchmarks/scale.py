@@ -20,8 +20,9 @@ from sedal_core import Answer, Event, Labeller, Project, Span, write_events
 from sedal_core.data.entries import write_entry
 from sedal_core.data.events import event_table
 from sedal_core.data.files import stamp
+from sedal_core.labelling.labels import Label
 from sedal_core.labelling.settings import Settings
-from sedal_core.labelling.store import Label, Store
+from sedal_core.labelling.store import Store
 
 RATE, CLASSES, ANSWERS = 16_000, ("a", "b", "c"), 1000
 

@@ -5,6 +5,7 @@ import io
 import os
 import sys
 from collections.abc import Callable, Sequence
+from functools import cache
 from pathlib import Path
 from typing import NoReturn
 
@@ -93,10 +94,12 @@ def _label(args: argparse.Namespace) -> None:
 
 
 def _detect(args: argparse.Namespace) -> None:
+    from tqdm.auto import tqdm
+
     from sedal_core.labelling.clock import check_hour, daily_table
     from sedal_core.labelling.project import Project
 
-    project = Project(args.project, progress=True)
+    project = Project(args.project, notify=cache(tqdm.write), progress=True)  # each notice once
     # What can be refused is refused before the long embedding.
     check_hour(hour := project.settings.day_start if args.day_start is None else args.day_start)
     project.check_export(args.out, format=args.format, overwrite=args.overwrite)
@@ -107,7 +110,7 @@ def _detect(args: argparse.Namespace) -> None:
     events = project.detect_in(recordings)
     project.export(events, args.out, format=args.format, overwrite=args.overwrite)
     if args.daily:
-        daily = daily_table(events, recordings, project.model().learnable, hour)
+        daily = daily_table(events, recordings, project.model().learnable, hour, project.notify)
         project.export(daily, args.daily, overwrite=args.overwrite)
     print(
         f"Wrote {events.onset.count():,} events from {len(recordings):,} recordings to {args.out}"
@@ -121,6 +124,19 @@ def _export(args: argparse.Namespace) -> None:
     table = project.label_table()
     project.export(table, args.out, format=args.format, overwrite=args.overwrite)
     print(f"Wrote {len(table):,} rows of labels to {args.out}")
+
+
+def _forget(args: argparse.Namespace) -> None:
+    from sedal_core.labelling.project import Project
+
+    project = Project(args.project, progress=True)
+    if args.imports:
+        project.forget_imports()
+    elif args.audio:
+        project.forget_audio(args.audio)
+    else:
+        project.forget_class(getattr(args, "class"))
+    print(project)
 
 
 def _add_project_commands(commands: argparse._SubParsersAction) -> None:
@@ -156,6 +172,12 @@ def _add_project_commands(commands: argparse._SubParsersAction) -> None:
     )
     init.add_argument("--encoder", help=_ENCODERS)
     init.add_argument("--slow", type=int, metavar="N", help=_SLOW)
+
+    forget = command("forget", _forget, "take back a mistaken import, audio folder or class")
+    what = forget.add_mutually_exclusive_group(required=True)
+    what.add_argument("--imports", action="store_true", help="all labels that came from tables")
+    what.add_argument("--audio", type=Path, metavar="DIR", help="its files and labels are kept")
+    what.add_argument("--class", metavar="NAME", help="one that no label has found")
 
     label = command("label", _label, "open the labelling notebook on a project")
     label.add_argument("--no-browser", action="store_true", help="only print the address")

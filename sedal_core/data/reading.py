@@ -29,6 +29,10 @@ _TABLE_SUFFIX = re.compile(r"(\.Table\.\d+)?(\.selections|\.audacity)?\.\w+$", r
 _NOTHING = {"", "NA", "NaN", "nan"}  # as R and pandas write the cells of a file with no event
 
 
+class NoTableError(InputError):
+    """The file lists no events at all."""
+
+
 def _heading(text: str) -> str:
     return re.sub(r"[\W_]", "", text.casefold())
 
@@ -59,13 +63,13 @@ def _layout(
                 # DCASE's bare layouts: [file, [scene,]] onset, offset, label.
                 if unknown := [above for above in rows[:index] if sum(map(bool, above)) > 2]:
                     listed = ", ".join(unknown[-1])
-                    raise InputError(f"{path} has no onset and offset columns, only {listed}.")
+                    raise NoTableError(f"{path} has no onset and offset columns, only {listed}.")
                 order = ["filename", "scene_label"][:onset] + COLUMNS[1:]
                 named = [i for i in range(index) if onset and re.search(r"\.\w{2,4}$", rows[i][0])]
                 return {column: i for i, column in enumerate(order)}, min(named, default=index)
     if all(re.search(r"\.\w{2,4}$", row[0]) and not any(row[1:]) for row in rows):
         return {"filename": 0}, 0
-    raise InputError(f"{path} is not an event table: it has no onset and offset columns.")
+    raise NoTableError(f"{path} is not an event table: it has no onset and offset columns.")
 
 
 def _unguarded(text: str) -> str:

@@ -100,13 +100,15 @@ def estimate(detected: np.ndarray, undetected: np.ndarray) -> tuple[Estimate, Es
 
 @dataclass(frozen=True)
 class Audit:
-    """A sample to be answered in order. Classes are in the project's order, which never changes."""
+    """A sample to be answered in order."""
 
     trained_on: int
     sizes: list[list[list[int]]]
     """For each class, the size of each stratum among its undetected and its detected segments."""
     items: list[tuple[Span, int, list[int]]]
     """Span, stratum, and the classes detected there."""
+    numbers: Sequence[int]
+    """The project's number for each class."""
 
     @classmethod
     def design(
@@ -114,6 +116,7 @@ class Audit:
         span_of: Callable[[int], Span],
         predicted: np.ndarray,
         score: np.ndarray,
+        numbers: Sequence[int],
         trained_on: int,
         seed: int,
     ) -> "Audit":
@@ -124,21 +127,22 @@ class Audit:
             for on in predicted.T
         ]
         items = [(span_of(i), int(strata[i]), np.flatnonzero(predicted[i]).tolist()) for i in order]
-        return cls(trained_on, sizes, items)
+        return cls(trained_on, sizes, items, numbers)
 
     @classmethod
     def latest(cls, store: Store) -> "Audit | None":
         for (text,) in store.rows("SELECT design FROM audits ORDER BY id DESC LIMIT 1"):
             stored = json.loads(text)
             items = [(Span(*span), stratum, found) for span, stratum, found in stored["items"]]
-            return cls(stored["trained_on"], stored["sizes"], items)
+            numbers = stored.get("numbers", range(1, len(stored["sizes"]) + 1))
+            return cls(stored["trained_on"], stored["sizes"], items, numbers)
         return None
 
     def save(self, store: Store) -> None:
         store.rows("INSERT INTO audits (design) VALUES (?)", json.dumps(asdict(self)))
 
     def report(
-        self, answers: Mapping[Span, Mapping[str, bool]], classes: Sequence[str]
+        self, answers: Mapping[Span, Mapping[str, bool]], classes: Mapping[int, str]
     ) -> tuple[int, dict[str, tuple[Estimate, Estimate]]]:
         """How many items are answered, and each class's precision and recall."""
         # Only the unbroken start of the order is a random sample. Later items may have answers
@@ -147,7 +151,9 @@ class Audit:
             (i for i, item in enumerate(self.items) if item[0] not in answers), len(self.items)
         )
         results = {}
-        for column, (name, sizes) in enumerate(zip(classes, self.sizes, strict=False)):
+        for column, (number, sizes) in enumerate(zip(self.numbers, self.sizes, strict=True)):
+            if (name := classes.get(number)) is None:
+                continue
             seen = Counter(
                 (column in found, stratum, answers[span].get(name))
                 for span, stratum, found in self.items[:count]

@@ -13,7 +13,7 @@ import pandas as pd
 
 from sedal_core.data.events import events_by_file
 from sedal_core.errors import InputError
-from sedal_core.labelling.recordings import Recording
+from sedal_core.labelling.recordings import Notify, Recording
 
 # Year first only: with the day or month first, a name such as 01-02-2024 is ambiguous.
 _STAMP = re.compile(
@@ -53,6 +53,7 @@ def daily_table(
     recordings: Sequence[Recording],
     classes: Sequence[str],
     day_start: float = 0,
+    notify: Notify = lambda _: None,
 ) -> pd.DataFrame:
     """Detections and minutes recorded for each folder, day and class, zeros included.
 
@@ -60,6 +61,11 @@ def daily_table(
     empty day, and a second copy of a recording in one folder is not counted.
     """
     check_hour(day_start)
+    if untimed := [path.name for path, *_ in recordings if start_time(path) is None]:
+        notify(
+            f"{len(untimed):,} files, such as {untimed[0]}, count under no day: their names hold no"
+            " time like 20240517_213000."
+        )
     found = events_by_file(events)
     seconds: dict[tuple[str, str], float] = {}
     counts: Counter[tuple[str, str, str]] = Counter()

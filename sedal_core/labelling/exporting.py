@@ -12,7 +12,8 @@ from sedal_core.data.audio import probe
 from sedal_core.data.events import COLUMNS, LABEL_COLUMNS, table_text
 from sedal_core.data.files import file_digest, written_whole
 from sedal_core.errors import InputError
-from sedal_core.labelling.store import Label, Store
+from sedal_core.labelling.labels import Label
+from sedal_core.labelling.store import Store
 
 FORMATS = ("tsv", "csv", "raven", "audacity")
 

@@ -12,10 +12,11 @@ from unicodedata import normalize
 import pandas as pd
 
 from sedal_core.data.events import OVERRUN, Event, folded
-from sedal_core.data.reading import read_numbered
+from sedal_core.data.reading import NoTableError, read_numbered
 from sedal_core.errors import InputError
+from sedal_core.labelling.labels import SOURCES, Label, canonical
 from sedal_core.labelling.recordings import Notify, Recording, find_files
-from sedal_core.labelling.store import SOURCES, Label, Store
+from sedal_core.labelling.store import Store
 from sedal_core.learning.answers import Answer, Span
 
 Row = dict[str, Any]
@@ -25,6 +26,7 @@ _AUDACITY_NOTE = re.compile(
     r"(?P<event_label>.*?) ?\[(?P<answer>\w+), (?P<strength>\w+), (?P<source>\w+),"
     r" heard (?P<heard_onset>\d+\.\d+) to (?P<heard_offset>\d+\.\d+)(?:, not (?P<absent>.*))?\]"
 )
+_NOTES = re.compile(r"(config|readme|.*_summary)\.txt", re.IGNORECASE)  # as recorders leave them
 
 
 def _meant(named: Path, by_name: Mapping[str, list[Path]]) -> tuple[int, list[Path]]:
@@ -69,7 +71,12 @@ def read_tables(place: Path, audio: Sequence[Path], label_column: str | None) ->
         raise InputError(f"There is no .tsv, .csv, .txt or .ann table in {place}.")
     rows = []
     for table in tables:
-        events, lines = read_numbered(table, label_column)
+        try:
+            events, lines = read_numbered(table, label_column)
+        except NoTableError:
+            if len(tables) > 1 and _NOTES.fullmatch(table.name):
+                continue
+            raise
         named = {
             name: os.path.normpath(table.parent / name) for name in events["filename"].unique()
         }
@@ -214,3 +221,19 @@ def to_labels(
         Label(Answer(place[0], said, tuple(events[place]) if place in events else None), place[1])
         for place, said in tags.items()
     ]
+
+
+def tell_of_others(labels: Sequence[Label], store: Store, notify: Notify) -> None:
+    """A table that corrects an earlier one cannot be told from one that adds to it."""
+    said = {(span.recording, name) for (span, tags, _), *_ in labels for name in tags}
+    spans = {canonical(label.answer).span for label in labels}
+    if others := sum(
+        label.is_imported
+        and label.answer.span not in spans
+        and any((label.answer.span.recording, name) in said for name in label.answer.labels)
+        for label in store.labels()
+    ):
+        notify(
+            f"{others:,} labels of earlier imports, for the same files and classes, still count. To"
+            " replace them, run sedal forget PROJECT --imports, and import again."
+        )

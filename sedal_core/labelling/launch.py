@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -49,6 +50,7 @@ def project_notebook(folder: Path) -> Path:
         notebook = nbformat.read(notebook_folder() / "label.ipynb", as_version=4)
         for cell in notebook.cells:
             cell.source = cell.source.replace("project_folder = None", 'project_folder = "."')
+            cell.source = re.sub("Fill in the next cell.* Then choose", "Choose", cell.source)
         write_whole(path, nbformat.writes(notebook))
     return path
 

@@ -69,7 +69,8 @@ class ModelFile:
     ) -> None:
         self.path, self._frame_step = path, cache.encoder.frame_step
         labels = [label for label in store.labels() if label.answer.span.recording in usable]
-        self.classes = list(store.classes().values())
+        named = store.classes()
+        self.numbers, self.classes = list(named), list(named.values())
         self.answers = [
             Answer(label.answer.span, {}) if label.source == "audit" else label.answer
             for label in labels
@@ -81,9 +82,10 @@ class ModelFile:
         ids = [
             label.id for label, answer in zip(labels, self.answers, strict=True) if answer.labels
         ]
+        # Until a class is removed, how many there are says which they are.
+        which = len(named) if len(named) == max(named, default=0) else self.numbers
         self.key, *early = (
-            digest(ids, len(self.classes), cache.entry("").name, recipe, seed)
-            for recipe in ("", *_EARLY)
+            digest(ids, which, cache.entry("").name, recipe, seed) for recipe in ("", *_EARLY)
         )
         networks = _early_networks(len(self.classes), self._frame_step)
         self._early = dict(zip(early, networks, strict=True))

@@ -5,26 +5,28 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 from tqdm.auto import tqdm
 
 from sedal_core.data.cache import Embedded, EmbeddingCache
 from sedal_core.data.entries import read_entry
-from sedal_core.data.files import check_writable, file_digest, stamp, write_whole
+from sedal_core.data.files import check_writable, stamp
 from sedal_core.errors import InputError
 from sedal_core.labelling import clock, exporting, importing
+from sedal_core.labelling.labels import Label
 from sedal_core.labelling.model import ModelFile
 from sedal_core.labelling.recordings import (
     Notify,
     Recording,
     TooLargeError,
+    copy_examples,
     find_files,
     load_recordings,
+    tell_of_copies,
 )
-from sedal_core.labelling.settings import Settings
-from sedal_core.labelling.store import Label, Store, check_class_names
+from sedal_core.labelling.settings import Settings, hearing
+from sedal_core.labelling.store import Store, check_class_names
 from sedal_core.labelling.surveys import surveyed
 from sedal_core.learning.answers import Answer, Span
 from sedal_core.learning.learner import ActiveLearner
@@ -89,28 +91,16 @@ class Project:
         check_class_names(classes)
         if complete and labels is None:
             raise InputError("Only imported labels can be complete, and none were given.")
-        if encoder is not None:
-            kind, _, source = encoder.partition(":")
-            encoder = (
-                f"{kind}:{_places(source)[0]}" if source and Path(source).exists() else encoder
-            )
-        wanted = {"encoder": encoder, "slow": slow}
-        chosen: dict[str, Any] = {
-            name: value for name, value in wanted.items() if value is not None
-        }
-        Settings(**chosen)  # refused before anything is written
-        if encoder is not None:
-            load_encoder(encoder)  # a project is never left with an encoder that cannot be had
+        chosen = hearing(encoder, slow)
         is_new = not (folder / "settings.json").exists()
-        if (is_new or places) and not find_files(places):
+        if is_new and not (places and (classes or labels or examples)):
             raise InputError(
-                f"There is no audio file in {', '.join(map(str, places)) or 'the project'}."
+                f"There is no project in {folder}. To make one, give a folder of audio, and name"
+                " at least one class or give labels or examples."
             )
+        if places and not find_files(places):
+            raise InputError(f"There is no audio file in {', '.join(map(str, places))}.")
         if is_new:
-            if not (classes or labels or examples):
-                raise InputError(
-                    "Name at least one class, or give labels or examples to start from."
-                )
             folder.mkdir(parents=True, exist_ok=True)
             Store(folder / "labels.sqlite")
             Settings().save(folder)
@@ -163,6 +153,22 @@ class Project:
     def rescan(self) -> None:
         """Look for new and changed audio when it is next needed."""
         vars(self).pop("recordings", None)
+
+    def forget_audio(self, place: Place) -> None:
+        """Stop using one of the project's audio folders. Its files and its labels stay."""
+        known = {name: _places(self.folder / name)[0] for name in self.settings.audio}
+        if (unwanted := _places(place)[0]) not in known.values():
+            listed = ", ".join(map(str, known.values()))
+            raise InputError(f"{unwanted} is not one of the project's audio folders: {listed}.")
+        self.change(audio=[name for name, path in known.items() if path != unwanted])
+
+    def forget_imports(self) -> None:
+        """Withdraw every label that a table brought, so that corrected tables can take their place."""
+        self.notify(f"Withdrew {self.store.undo_imports():,} imported labels.")
+
+    def forget_class(self, name: str) -> None:
+        """Remove a class that no label has found, such as a mistyped one."""
+        self.store.remove_class(name)
 
     @property
     def classes(self) -> list[str]:
@@ -239,14 +245,7 @@ class Project:
     def add_examples(self, name: str, clips: Place | Iterable[Place]) -> None:
         """Copy clips into the project, each as a weak label of one class."""
         found = load_recordings(find_files(_places(clips)), self.store, self.cache, self.notify)
-        if not found:
-            raise InputError(f"There is no readable example of {name}.")
-        if long := [clip.path for clip in found if clip.duration > 60]:
-            raise InputError(f"{long[0]} is too long for an example: cut it to 60 s or less.")
-        for path, content, _ in found:
-            copy = self.folder / "examples" / f"{content[:8]}_{path.name}"
-            if not copy.exists() or file_digest(copy) != content:
-                write_whole(copy, path.read_bytes())
+        copy_examples(found, name, self.folder / "examples")
         self.add_classes([name])
         name = self.store.classes()[self.store.numbers()[name]]
         self.store.add_from_file(
@@ -278,6 +277,7 @@ class Project:
         labels = importing.to_labels(rows, names, self.recordings, complete, self.notify)
         self.add_classes(names.values())
         self.notify(f"Imported {self.store.add_from_file(labels):,} new labels.")
+        importing.tell_of_others(labels, self.store, self.notify)
 
     def label_table(self) -> pd.DataFrame:
         """The labels, a row for each tag or event. Once exported, ``import_labels`` reads them back."""
@@ -321,6 +321,7 @@ class Project:
         model.check_learnable(self.notify)
         if not recordings:
             raise InputError("None of the project's recordings can be found.")
+        tell_of_copies(recordings, self.notify)
         detector = model.load() or model.train(self.learner())
         each = tqdm(recordings, "Detecting", unit="file", disable=not self.progress, delay=1)
         embedded = (self.cache.unmapped(path, str(path), content) for path, content, _ in each)

@@ -7,7 +7,9 @@ import math
 import os
 import shutil
 import time
+import zlib
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -27,7 +29,16 @@ _SUFFIXES = {
     *(".wav", ".w64", ".rf64", ".flac", ".aif", ".aiff", ".aifc", ".caf", ".au", ".wv"),
     *(".ogg", ".oga", ".opus", ".mp3", ".m4a", ".mp4", ".aac", ".webm"),
 }
+_BINS = {
+    "$recycle.bin",
+    "recycler",
+    "#recycle",
+    "@recycle",
+    "@eadir",
+}  # of Windows and of NAS disks
+_CARD_TICK = 10_000_000  # nanoseconds: the finest that FAT and exFAT count
 _MOST_FILES = 1_000_000
+_REMEMBER = "REPLACE INTO files VALUES (?, ?, ?, ?)"
 _LONG = 300.0  # seconds of audio from which the cost of embedding is announced
 
 
@@ -41,8 +52,23 @@ class Recording(NamedTuple):
     duration: float
 
 
+def audio_stamp(path: Path) -> str:
+    """Like ``stamp``, but it also tells apart the files of two memory cards.
+
+    Recorders on one schedule write the same names, sizes and dates. Neither a card nor Windows
+    notes when a file really changed, so there a few of its bytes are looked at.
+    """
+    if (seen := stamp(path)) and (os.name == "nt" or int(seen.split()[-1]) % _CARD_TICK == 0):
+        with suppress(OSError), path.open("rb") as file:
+            size = file.seek(0, os.SEEK_END)
+            for quarter in range(4):
+                file.seek(size * quarter // 4)
+                seen += f" {zlib.crc32(file.read(4096))}"
+    return seen
+
+
 def find_files(places: Iterable[Path], suffixes: set[str] = _SUFFIXES) -> list[Path]:
-    """The files named, and those of these kinds in the folders named. Hidden ones are left out."""
+    """The files named, and those of these kinds in the folders named. Hidden and binned ones are left out."""
     found: list[Path] = []
     for place in places:
         if not place.exists():
@@ -51,7 +77,9 @@ def find_files(places: Iterable[Path], suffixes: set[str] = _SUFFIXES) -> list[P
         for folder, folders, names in os.walk(place, followlinks=True):
             # A link to a folder above would lead round in circles.
             above = {parent.resolve() for parent in [Path(folder), *Path(folder).parents]}
-            visible = sorted(name for name in folders if not name.startswith("."))
+            visible = sorted(
+                name for name in folders if name[0] != "." and name.lower() not in _BINS
+            )
             folders[:] = [name for name in visible if Path(folder, name).resolve() not in above]
             paths = [Path(folder, name) for name in sorted(names) if not name.startswith(".")]
             found += [path for path in paths if path.suffix.lower() in suffixes]
@@ -112,7 +140,7 @@ def load_recordings(
         if str(path) != str(path).encode(errors="replace").decode():
             raise InputError(f"The name of {str(path)!a} is not valid text: rename it.")
         seen, content, duration = known.get(str(path), (None, "", 0.0))
-        if seen == (now := stamp(path)) and cache.entry(content).exists():
+        if seen == (now := audio_stamp(path)) and cache.entry(content).exists():
             ready[path] = Recording(path, content, duration)
         elif (note := refusal(path, now)).exists():
             raise InputError(note.read_text(encoding="utf-8", errors="replace"))
@@ -124,13 +152,18 @@ def load_recordings(
                 del claimed[path]
 
     def embed(path: Path) -> None:
-        before, content = stamp(path), file_digest(path)
+        before, content = audio_stamp(path), file_digest(path)
         try:
             duration = cache.embed(path, content=content).duration
         except BadAudioError as error:  # but a card that was pulled out may come back
             write_whole(refusal(path, before), str(error))
             raise
-        store.rows("REPLACE INTO files VALUES (?, ?, ?, ?)", str(path), before, content, duration)
+        with store.transaction() as db:
+            if (earlier := known.get(str(path))) and earlier[1] != content:
+                # Its labels keep a name that people know, but not that of other sound.
+                former = path.with_stem(f"{path.stem} (replaced, {earlier[1][:8]})")
+                db.execute(_REMEMBER, (str(former), *earlier))
+            db.execute(_REMEMBER, (str(path), before, content, duration))
         ready[path] = Recording(path, content, duration)
 
     each(paths, look_up)
@@ -148,3 +181,26 @@ def load_recordings(
     cache.fill(list(claimed), progress=progress)
     each(tqdm(claimed, "Embedding", unit="file", disable=not (progress and claimed)), embed)
     return [ready[path] for path in paths if path in ready]
+
+
+def tell_of_copies(recordings: Sequence[Recording], notify: Notify) -> None:
+    first = {recording.content: recording.path for recording in reversed(recordings)}
+    if copies := [
+        (path, first[content]) for path, content, _ in recordings if path != first[content]
+    ]:
+        notify(
+            f"{len(copies):,} files are copies of others, so their events are listed twice:"
+            f" {copies[0][0]} is the same as {copies[0][1]}."
+        )
+
+
+def copy_examples(clips: Sequence[Recording], name: str, folder: Path) -> None:
+    """Keep clips of a class in a project's folder."""
+    if not clips:
+        raise InputError(f"There is no readable example of {name}.")
+    if long := [clip.path for clip in clips if clip.duration > 60]:
+        raise InputError(f"{long[0]} is too long for an example: cut it to 60 s or less.")
+    for path, content, _ in clips:
+        copy = folder / f"{content[:8]}_{path.name}"
+        if not copy.exists() or file_digest(copy) != content:
+            write_whole(copy, path.read_bytes())

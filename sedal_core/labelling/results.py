@@ -100,7 +100,7 @@ class Results(widgets.VBox):
         figure, picture = plot_timeline(events, recordings, classes), io.BytesIO()
         figure.savefig(picture, format="png", dpi=130)
         self.timeline.value, self.timeline.layout.display = picture.getvalue(), None
-        daily = daily_table(events, recordings, classes, self.day_start.value)
+        daily = daily_table(events, recordings, classes, self.day_start.value, self._say)
         shown = daily.assign(folder=[Path(folder).name for folder in daily.folder])
         html = shown.to_html(index=False, border=0, max_rows=300)
         self.table.value = f'<div class="jp-RenderedHTMLCommon">{html}</div>'

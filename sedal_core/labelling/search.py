@@ -88,4 +88,6 @@ class Opinion:
         learnt = [name in self.model.learnable for name in self.model.classes]
         predicted, score = (part.numpy()[eligible] * learnt for part in self.scores)
         index, taught = np.flatnonzero(eligible), len(self.model.taught)
-        return Audit.design(lambda i: self.segments[index[i]], predicted, score, taught, seed)
+        return Audit.design(
+            lambda i: self.segments[index[i]], predicted, score, self.model.numbers, taught, seed
+        )

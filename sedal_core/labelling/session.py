@@ -7,8 +7,8 @@ from typing import NamedTuple
 from sedal_core.data.events import Event
 from sedal_core.errors import InputError
 from sedal_core.labelling.audit import Audit, Estimate
+from sedal_core.labelling.labels import Label
 from sedal_core.labelling.project import Project
-from sedal_core.labelling.store import Label
 from sedal_core.labelling.trainer import Trainer
 from sedal_core.learning.answers import Answer, Span
 from sedal_core.learning.training import seed_for
@@ -42,6 +42,7 @@ class Session:
         self.recordings = {
             recording.content: recording for recording in reversed(project.recordings)
         }
+        self.skipped = 0  # recordings
         self.lock = threading.RLock()
         self.mode, self.target = "learn", ""
         self.question: Question | None = None
@@ -160,7 +161,7 @@ class Session:
         """Ask nothing more about this question's recording, in this sitting."""
         with self.lock:
             self.recordings.pop(self._asked().span.recording, None)
-            self.behind = 0
+            self.skipped, self.behind = self.skipped + 1, 0
             self._advance()
 
     def upcoming(self) -> Span | None:
@@ -187,7 +188,7 @@ class Session:
         answers = {
             span: tags for (span, tags, _), source, *_ in self.store.labels() if source == "audit"
         }
-        return self.audit.report(answers, self.project.classes)
+        return self.audit.report(answers, self.store.classes())
 
     def _awaits_audit(self) -> bool:
         return self.mode == "audit" and self.audit is None

@@ -1,14 +1,16 @@
 """A project's ``settings.json``."""
 
 import json
+import os
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 from sedal_core.data.files import write_whole
 from sedal_core.errors import InputError
 from sedal_core.labelling.clock import check_hour
-from sedal_core.models.encoders import check_encoder, is_built_in
+from sedal_core.models.encoders import check_encoder, is_built_in, load_encoder
 
 FORMAT = 1
 
@@ -52,3 +54,18 @@ class Settings:
 
     def save(self, folder: Path) -> None:
         write_whole(folder / "settings.json", json.dumps(asdict(self), indent=2) + "\n")
+
+
+def hearing(encoder: str | None, slow: int | None) -> dict[str, Any]:
+    """Those of the two that were given, checked, so that no project is left with unusable ones."""
+    chosen: dict[str, Any] = {} if slow is None else {"slow": slow}
+    if encoder is not None:
+        kind, _, source = encoder.partition(":")
+        is_local = source and Path(source).exists()
+        chosen["encoder"] = (
+            f"{kind}:{os.path.normpath(Path(source).absolute())}" if is_local else encoder
+        )
+    settings = Settings(**chosen)
+    if encoder is not None:
+        load_encoder(settings.encoder)
+    return chosen

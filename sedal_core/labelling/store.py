@@ -11,19 +11,20 @@ import threading
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from itertools import takewhile
 from pathlib import Path
-from typing import NamedTuple
 
 from sedal_core.data.events import Event, folded
 from sedal_core.errors import InputError
+from sedal_core.labelling.labels import Label, Tally, about, canonical
 from sedal_core.learning.answers import Answer, Span
 
-SOURCES = ("listened", "detection", "audit", "imported", "example")
 MOST_CLASSES = 500
 
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS classes (id INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE);
 CREATE TABLE IF NOT EXISTS former_names (name TEXT PRIMARY KEY, class INTEGER NOT NULL);
+CREATE TABLE IF NOT EXISTS removed_classes (id INTEGER PRIMARY KEY);
 CREATE TABLE IF NOT EXISTS labels (
     id INTEGER PRIMARY KEY, recording TEXT NOT NULL, onset REAL NOT NULL, offset REAL NOT NULL,
     source TEXT NOT NULL, tags TEXT NOT NULL, events TEXT NOT NULL, from_file INTEGER NOT NULL,
@@ -33,53 +34,7 @@ CREATE TABLE IF NOT EXISTS files (
 CREATE TABLE IF NOT EXISTS audits (id INTEGER PRIMARY KEY, design TEXT NOT NULL);
 CREATE TABLE IF NOT EXISTS exports (content TEXT PRIMARY KEY);
 """
-
-
-class Label(NamedTuple):
-    """An answer, and which of ``SOURCES`` it came from. Audit answers are never trained on."""
-
-    answer: Answer
-    source: str
-    id: int = 0
-    from_file: bool = False
-
-    @property
-    def place(self) -> tuple[Span, bool]:
-        """A later label in the same place replaces an earlier one."""
-        return self.answer.span, self.source == "audit"
-
-
-class Tally(NamedTuple):
-    """Training labels of each class, labels of each other kind, and minutes heard."""
-
-    classes: Counter[str]
-    kinds: Counter[str]
-    minutes: float
-
-    def plus(self, labels: Iterable[Label], sign: int) -> "Tally":
-        classes, kinds, minutes = self.classes.copy(), self.kinds.copy(), self.minutes
-        for (span, tags, events), source, *_ in labels:
-            minutes += sign * span.duration / 60 * (source not in ("imported", "example"))
-            if source == "audit":
-                kinds["audit"] += sign
-            elif any(tags.values()):
-                timed = [event.label for event in events or ()]
-                for name in timed + [name for name in tags if tags[name] and name not in timed]:
-                    classes[name] += sign
-            else:
-                kinds["none" if tags else "unsure"] += sign
-        return Tally(+classes, +kinds, max(0.0, minutes))
-
-
-def _canonical(answer: Answer) -> Answer:
-    """Times to the microsecond, and one spelling for "no exact times"."""
-    name, onset, offset = answer.span
-    events = answer.events
-    if events is not None:
-        events = tuple(sorted({Event(round(a, 6), round(b, 6), label) for a, b, label in events}))
-    if not events and (not answer.labels or any(answer.labels.values())):
-        events = None
-    return Answer(Span(name, round(onset, 6), round(offset, 6)), dict(answer.labels), events)
+_CLASSES = "SELECT id, name FROM classes WHERE id NOT IN removed_classes ORDER BY id"
 
 
 class Store:
@@ -115,11 +70,11 @@ class Store:
 
     def classes(self) -> dict[int, str]:
         """Each class's number and name, oldest first."""
-        return dict(self.rows("SELECT id, name FROM classes ORDER BY id"))
+        return dict(self.rows(_CLASSES))
 
     def numbers(self) -> dict[str, int]:
         """The class that each name means. A class keeps its former names until another takes them."""
-        former = dict(self.rows("SELECT name, class FROM former_names"))
+        former = dict(self.rows("SELECT * FROM former_names WHERE class NOT IN removed_classes"))
         return former | {name: number for number, name in self.classes().items()}
 
     def check_names(self, names: Iterable[str], but: int | None = None) -> None:
@@ -131,22 +86,39 @@ class Store:
         with self.transaction() as db:
             db.executemany("INSERT INTO classes (name) VALUES (?)", [(name,) for name in names])
 
+    def _number(self, name: str) -> int:
+        if (number := self.numbers().get(name)) is None:
+            raise InputError(f"There is no class {name}.")
+        return number
+
     def rename_class(self, old: str, new: str) -> None:
-        if (number := self.numbers().get(old)) is None:
-            raise InputError(f"There is no class {old}.")
-        self.check_names([new], but=number)
+        self.check_names([new], but=(number := self._number(old)))
         with self.transaction() as db:
             db.execute(
                 "REPLACE INTO former_names SELECT name, id FROM classes WHERE id = ?", (number,)
             )
             db.execute("UPDATE classes SET name = ? WHERE id = ?", (new, number))
 
+    def remove_class(self, name: str) -> None:
+        """Only a class that no label has found. Its segments would otherwise pass for background."""
+        name = self.classes()[number := self._number(name)]
+        if count := sum(bool(label.answer.labels.get(name)) for label in self.labels()):
+            raise InputError(
+                f"{count:,} labels say that {name} is present: first correct them in the widget's"
+                " review, or forget the imports."
+            )
+        if len(self.classes()) == 1:
+            raise InputError(f"{name} is the only class: add another first, or rename it.")
+        with self.transaction() as db:
+            db.execute("INSERT INTO removed_classes VALUES (?)", (number,))
+            db.execute("UPDATE classes SET name = name || '|' || id WHERE id = ?", (number,))
+
     def add(self, labels: Iterable[Label]) -> list[Label]:
         """Store all of them or none, and return them with their ids."""
         numbers, stored = self.numbers(), []
         with self.transaction() as db:
             for label in labels:
-                answer = _canonical(label.answer)
+                answer = canonical(label.answer)
                 if unknown := answer.labels.keys() - numbers.keys():
                     raise InputError(f"There is no class {min(unknown)}.")
                 tags = [(numbers[name], bool(present)) for name, present in answer.labels.items()]
@@ -174,14 +146,14 @@ class Store:
         with self._lock:
             self._refresh()
             for label in labels:
-                label = label._replace(answer=_canonical(label.answer), from_file=True)
+                label = label._replace(answer=canonical(label.answer), from_file=True)
                 span, tags, events = label.answer
                 earlier = self._history.get(label.place, [])
                 imported = [old.answer for old in earlier if old.from_file]
-                if imported and _about(imported[-1], list(tags)) == label.answer:
+                if imported and about(imported[-1], list(tags)) == label.answer:
                     continue
                 if earlier:
-                    kept = _about(
+                    kept = about(
                         earlier[-1].answer, list(earlier[-1].answer.labels.keys() - tags.keys())
                     )
                     events = (*(events or ()), *kept.events) if kept.events else events
@@ -189,13 +161,26 @@ class Store:
                 new.append(label)
         return len(self.add(new))
 
-    def undo(self, label: Label) -> None:
-        """Withdraw a label. The one that it replaced, if any, counts again."""
-        self.rows(
-            "INSERT INTO labels (recording, onset, offset, source, tags, events, from_file, undoes)"
-            " SELECT recording, onset, offset, source, '[]', 'null', 0, id FROM labels WHERE id = ?",
-            label.id,
-        )
+    def undo(self, *labels: Label) -> None:
+        """Withdraw labels. Those that they replaced, if any, count again."""
+        with self.transaction() as db:
+            db.executemany(
+                "INSERT INTO labels (recording, onset, offset, source, tags, events, from_file, undoes)"
+                " SELECT recording, onset, offset, source, '[]', 'null', 0, id FROM labels WHERE id = ?",
+                [(label.id,) for label in labels],
+            )
+
+    def undo_imports(self) -> int:
+        """Withdraw what tables brought, and say how much. A person's correction of it stays."""
+        with self._lock:
+            self._refresh()
+            imported = [
+                label
+                for history in self._history.values()
+                for label in takewhile(lambda label: label.is_imported, reversed(history))
+            ]
+        self.undo(*imported)
+        return len({label.place for label in imported})
 
     def labels(self) -> list[Label]:
         """The labels that count now, in the order in which their places were first labelled."""
@@ -219,7 +204,7 @@ class Store:
         """Read only the rows that are new since the last call."""
         with self.transaction() as db:
             db.execute("BEGIN")  # classes and labels as of one moment
-            names = dict(db.execute("SELECT id, name FROM classes"))
+            names = dict(db.execute(_CLASSES))
             if names != self._names:
                 self._forget(names)
             rows = db.execute(
@@ -230,14 +215,15 @@ class Store:
         before: list[Label] = []
         after: list[Label] = []
         for number, recording, onset, offset, source, tags, events, from_file, undoes in rows:
-            timed = json.loads(events)
-            answer = Answer(
-                Span(recording, onset, offset),
-                {names[key]: present for key, present in json.loads(tags)},
-                None
-                if timed is None
-                else tuple(sorted(Event(a, b, names[key]) for a, b, key in timed)),
-            )
+            self._read_to = number
+            said = {names[key]: present for key, present in json.loads(tags) if key in names}
+            if not said and tags != "[]":  # it speaks of removed classes alone
+                continue
+            if (timed := json.loads(events)) is not None:
+                timed = tuple(
+                    sorted(Event(a, b, names[key]) for a, b, key in timed if key in names)
+                )
+            answer = Answer(Span(recording, onset, offset), said, timed)
             label = Label(answer, source, number, bool(from_file))
             if (history := self._history.get(label.place)) is None:
                 history = self._history[label.place] = []
@@ -247,15 +233,7 @@ class Store:
                 [old for old in history if old.id != undoes] if undoes else [*history, label]
             )
             after += history[-1:]
-            self._read_to = number
         self._tally = self._tally.plus(after, 1).plus(before, -1)
-
-
-def _about(answer: Answer, classes: Sequence[str]) -> Answer:
-    """What an answer says of these classes alone."""
-    tags = {name: present for name, present in answer.labels.items() if name in classes}
-    events = answer.events and tuple(event for event in answer.events if event.label in classes)
-    return _canonical(Answer(answer.span, tags, events))
 
 
 def check_class_names(names: Iterable[str], existing: Iterable[str] = ()) -> None:

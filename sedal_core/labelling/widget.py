@@ -14,15 +14,17 @@ import anywidget
 from matplotlib import colormaps
 
 from sedal_core.data.events import Event
-from sedal_core.data.files import file_digest, stamp
+from sedal_core.data.files import file_digest
 from sedal_core.errors import InputError
 from sedal_core.labelling.clip import Clip, make_clip
 from sedal_core.labelling.project import Project
+from sedal_core.labelling.recordings import audio_stamp
 from sedal_core.labelling.session import Question, Session
 
 _HERE = Path(__file__).parent
 _COLOURS = colormaps["magma"](range(256), bytes=True).tobytes()
 _DRAWN = 0.15  # seconds after which the browser no longer needs the processor
+_UNREADABLE = "{:,} recordings could not be played. Put them back, and run all cells again."
 _NOTHING_TO_ASK = {
     "learn": "Every segment has an answer.",
     "similar": "Every segment has an answer.",
@@ -101,7 +103,7 @@ class Labeller(anywidget.AnyWidget):
         while question := self.session.question:
             path, content, _ = self.session.recordings[question.span.recording]
             try:
-                if self._stamps.get(str(path)) != (now := stamp(path)):
+                if self._stamps.get(str(path)) != (now := audio_stamp(path)):
                     if file_digest(path) != content:
                         raise InputError(f"{path} has changed since the project was opened.")
                     self._stamps[str(path)] = now
@@ -145,6 +147,11 @@ class Labeller(anywidget.AnyWidget):
     def _status(self) -> dict[str, Any]:
         session, trainer = self.session, self.session.trainer
         classes, kinds, minutes = session.store.tally()
+        idle = (
+            _UNREADABLE.format(session.skipped)
+            if session.skipped
+            else _NOTHING_TO_ASK[session.mode]
+        )
         return {
             "classes": [(name, classes[name]) for name in session.project.classes],
             "kinds": dict(kinds),
@@ -154,7 +161,7 @@ class Labeller(anywidget.AnyWidget):
             "behind": session.behind,
             "training": trainer.state,
             "busy": trainer.is_busy,
-            "idle": "One moment…" if trainer.is_busy else _NOTHING_TO_ASK[session.mode],
+            "idle": "One moment…" if trainer.is_busy else idle,
             "error": self._error or trainer.error,
             "band": self._band,
             "guess": list(session.guess().items()) if self._show_guess else None,

@@ -36,12 +36,12 @@ def test_intervals_cover_the_truth(prevalence, separation, answered):
     actual = np.stack([hits / predicted.sum(axis=0), hits / truth.sum(axis=0)], axis=1)
     results = []
     for seed in range(trials):
-        audit = Audit.design(spans.__getitem__, predicted, score, 0, seed)
+        audit = Audit.design(spans.__getitem__, predicted, score, [1, 2], 0, seed)
         said = {
             span: dict(zip("ab", truth[span.onset].tolist(), strict=True))
             for span, *_ in audit.items[:answered]
         }
-        results.append(list(audit.report(said, "ab")[1].values()))
+        results.append(list(audit.report(said, {1: "a", 2: "b"})[1].values()))
     value, low, high = np.moveaxis(np.array(results), -1, 0)
     coverage = ((low <= actual) & (actual <= high)).mean(axis=(0, 1))
     print(

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from sedal_core import Answer, Corpus, Event, InputError, Span, read_events
-from sedal_core.labelling.store import Label
+from sedal_core.labelling.labels import Label
 
 FIRST = "20260501_165955"
 ODD = '=a, "b" [c]; é'

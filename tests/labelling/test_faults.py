@@ -9,7 +9,7 @@ import av
 import numpy as np
 import pytest
 
-from sedal_core import EmbeddingCache, InputError, Project, Session, read_events
+from sedal_core import EmbeddingCache, InputError, Labeller, Project, Session, read_events
 from sedal_core.cli import main
 from sedal_core.data import audio
 from sedal_core.labelling import project as projects
@@ -170,3 +170,13 @@ def test_a_file_that_could_not_be_read_once_is_tried_again(create, truth, monkey
         with pytest.raises(InputError, match="None of the project's audio files can be read"):
             create()
     assert len(create().recordings) == 8
+
+
+def test_a_pulled_card_is_not_taken_for_the_end_of_the_work(create, tmp_path):
+    widget, sent = Labeller(create()), []
+    widget.session.wait()
+    widget.send = lambda message, *_: sent.append(message)
+    (tmp_path / "audio").rename(tmp_path / "away")
+    widget.handle({"do": "unsure"})
+    widget.session.wait()
+    assert sent[-1]["status"]["idle"].startswith("8 recordings could not be played")

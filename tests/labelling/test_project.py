@@ -92,7 +92,46 @@ def test_labels_do_not_follow_a_name_to_other_sound(trained, truth, wav):
     assert project.detect(path).onset.count() == 0
     table = project.label_table()
     assert str(path) not in set(table.filename)
+    assert sum(f"{path.stem} (replaced, " in name for name in set(table.filename)) == 1
     assert table.content_id.nunique() == 8
+
+
+def test_a_second_card_with_the_same_names_sizes_and_dates_is_other_sound(
+    create, truth, wav, monkeypatch
+):
+    # What FAT gives for the files of two recorders on one schedule.
+    monkeypatch.setattr(recordings, "stamp", lambda path: f"{path.stat().st_size} {2 * 10**9} 0")
+    first = create().recordings
+    wav(first[0].path, np.random.default_rng(9).normal(0, 0.01, 12 * 16_000))
+    second = create().recordings
+    assert second[0].content != first[0].content
+    assert second[1:] == first[1:]
+
+
+def test_a_cards_bin_and_notes_are_passed_over(create, wav, tmp_path):
+    wav("audio/$RECYCLE.BIN/S-1-5/$R1.wav", np.zeros(16_000))
+    (tmp_path / "audio/CONFIG.TXT").write_text("Device ID : 24F3\nSample rate (Hz) : 48000\n")
+    (tmp_path / "audio/SM4_A_Summary.txt").write_text(
+        "DATE,TIME,LAT,,LON\n2026-May-01,16:59:55,1,N,2"
+    )
+    shutil.copy(tmp_path / "truth.tsv", tmp_path / "audio/owl_summary.txt")
+    project = create(labels=tmp_path / "audio")
+    assert (len(project.recordings), len(project.store.labels())) == (8, 16)
+    (tmp_path / "audio/sheet.csv").write_text("file,from,to,what\na.wav,1,2,low")
+    with pytest.raises(InputError, match="no onset and offset"):
+        project.import_labels(tmp_path / "audio")
+
+
+def test_detect_tells_once_of_bad_files_copies_and_names_with_no_time(
+    trained, truth, tmp_path, monkeypatch, capsys
+):
+    monkeypatch.chdir(tmp_path)
+    Path("audio/broken.wav").write_text("not sound")
+    shutil.copy(next(iter(truth)), "audio/copy.wav")
+    assert main("detect project audio --out found.tsv --daily daily.csv".split()) == 0
+    printed = capsys.readouterr().out
+    for notice in ("broken.wav cannot", "1 files are copies", "copy.wav, count under no day"):
+        assert printed.count(notice) == 1
 
 
 def test_a_dead_first_channel_is_not_silence(trained, wav):
@@ -138,6 +177,15 @@ def test_a_newer_or_absent_project_is_refused_untouched(create, tmp_path):
         Project(tmp_path / "audio")
 
 
+def test_a_projects_settings_cannot_name_code_to_run(create, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "planted.py").write_text("raise SystemExit")
+    file = create().folder / "settings.json"
+    file.write_text(file.read_text().replace("log-mel", "planted:Encoder"))
+    with pytest.raises(InputError, match="only the built-in encoders"):
+        Project(file.parent)
+
+
 def test_a_refused_import_can_be_run_again_with_the_class_respelt(create, tmp_path):
     with pytest.raises(InputError, match="only in case"):
         create(classes=["Low"], labels=tmp_path / "truth.tsv")
@@ -163,7 +211,9 @@ def test_a_project_in_format_1_opens_whole(tmp_path):
         ((4, 6), {"owl": True, "fox": False}, None, "audit"),
     ]
     span, tags, _ = project.store.labels()[-1].answer
-    assert Audit.latest(project.store).report({span: tags}, project.classes)[1]["owl"][0] == (
+    assert Audit.latest(project.store).report({span: tags}, project.store.classes())[1]["owl"][
+        0
+    ] == (
         1,
         1,
         1,

@@ -7,11 +7,13 @@ import time
 import pytest
 
 from sedal_core import Answer, InputError, Span
-from sedal_core.labelling.store import Label, Store
+from sedal_core.labelling.labels import Label
+from sedal_core.labelling.store import Store
 
 WRITER = """
 import itertools, pathlib, sys
-from sedal_core.labelling.store import Answer, Label, Span, Store
+from sedal_core.labelling.labels import Label
+from sedal_core.labelling.store import Answer, Span, Store
 store = Store(pathlib.Path(sys.argv[1]))
 for number in itertools.count():
     store.add([Label(Answer(Span(sys.argv[2], number, number + 1), {"a": True}), "listened")])

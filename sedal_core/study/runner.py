@@ -52,6 +52,11 @@ def _execute(
         return _failure(notebook, result, error.evalue if error.ename == "InputError" else bug)
     except RuntimeError as error:  # the kernel died, as when memory runs out
         return _failure(notebook, result, str(error))
+    except KeyboardInterrupt:
+        logging.getLogger(
+            "asyncio"
+        ).disabled = True  # it would print the abandoned cell's traceback
+        raise
     return None
 
 

@@ -1,4 +1,5 @@
 import re
+import subprocess
 import sys
 
 import layouts
@@ -70,6 +71,19 @@ def test_a_failed_run_leaves_no_table_of_the_run_before(tmp_path):
     assert (tmp_path / "a b.csv").exists()
     assert study(path, "--out", tmp_path, word="b") == 1
     assert not (tmp_path / "a b.csv").exists()
+
+
+def test_an_interrupted_study_prints_no_traceback_of_the_cell(tmp_path):
+    source = "import os, time; os.kill(os.getppid(), 2); time.sleep(60)"
+    code = (  # a background job would ignore the signal
+        "import signal, sys; from sedal_core.cli import main;"
+        "signal.signal(2, signal.default_int_handler); sys.exit(main())"
+    )
+    words = ["study", notebook(tmp_path / "n.ipynb", source), "--out", tmp_path]
+    done = subprocess.run([sys.executable, "-c", code, *words], capture_output=True, text=True)
+    assert done.returncode == 130
+    assert done.stderr.endswith("sedal: interrupted.\n")
+    assert "KeyboardInterrupt" not in done.stderr
 
 
 def study(*words, **parameters):

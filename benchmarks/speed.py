@@ -37,11 +37,14 @@ from sedal_core.models.scaling import Scaling
 
 
 def embedding(duration: int) -> None:
-    """From a 44.1 kHz WAV file to frames. Ours also hashes the file and writes the cache."""
+    """From a 44.1 kHz WAV file to frames. Ours also hashes the file and writes the cache.
+
+    The peers of both encoders compute in the same precision as ours.
+    """
     from transformers import WhisperFeatureExtractor, WhisperModel
 
     encoder, extractor = WhisperEncoder(), WhisperFeatureExtractor()
-    plain = WhisperModel.from_pretrained(encoder.folder).encoder.to(DEVICE)
+    plain = WhisperModel.from_pretrained(encoder.folder).encoder.to(DEVICE, encoder.dtype)
     plain.layers = plain.layers[: encoder.layers[-1]]
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "noise.wav")
@@ -51,7 +54,7 @@ def embedding(duration: int) -> None:
         def peer() -> None:
             sound = soxr.resample(soundfile.read(path, dtype="float32")[0], 44_100, 16_000)
             features = extractor(sound, sampling_rate=16_000, return_tensors="pt").input_features
-            plain(features.to(DEVICE), output_hidden_states=True)
+            plain(features.to(DEVICE, encoder.dtype), output_hidden_states=True)
 
         def ours() -> None:
             EmbeddingCache(encoder, Path(tempfile.mkdtemp(dir=folder))).embed(path)
@@ -67,12 +70,15 @@ def gated_cnn(duration: int) -> None:
     with tempfile.TemporaryDirectory() as folder:
         torch.save(plain.state_dict(), path := Path(folder, "weights.pt"))
         encoder = load_encoder(f"gated-cnn:{path}")
-    race(
-        f"Gated CNN on {duration} s",
-        lambda: encoder(sound),
-        "the plain module",
-        lambda: plain(log_mel(sound.to(DEVICE), 44_100)),
-    )
+
+    def peer() -> None:
+        mel = log_mel(sound.to(DEVICE), 44_100)
+        with torch.autocast(
+            DEVICE.type, enabled=encoder.dtype == torch.bfloat16, dtype=torch.bfloat16
+        ):
+            plain(mel)
+
+    race(f"Gated CNN on {duration} s", lambda: encoder(sound), "the plain module", peer)
 
 
 def stepper(network: torch.nn.Module, loss: Callable[[], Tensor], **options: bool) -> Callable:

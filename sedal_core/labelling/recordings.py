@@ -29,13 +29,7 @@ _SUFFIXES = {
     *(".wav", ".w64", ".rf64", ".flac", ".aif", ".aiff", ".aifc", ".caf", ".au", ".wv"),
     *(".ogg", ".oga", ".opus", ".mp3", ".m4a", ".mp4", ".aac", ".webm"),
 }
-_BINS = {
-    "$recycle.bin",
-    "recycler",
-    "#recycle",
-    "@recycle",
-    "@eadir",
-}  # of Windows and of NAS disks
+_BINS = {"$recycle.bin", "recycler", "#recycle", "@recycle", "@eadir"}  # on Windows and NAS disks
 _CARD_TICK = 10_000_000  # nanoseconds: the finest that FAT and exFAT count
 _MOST_FILES = 1_000_000
 _REMEMBER = "REPLACE INTO files VALUES (?, ?, ?, ?)"
@@ -68,7 +62,7 @@ def audio_stamp(path: Path) -> str:
 
 
 def find_files(places: Iterable[Path], suffixes: set[str] = _SUFFIXES) -> list[Path]:
-    """The files named, and those of these kinds in the folders named. Hidden and binned ones are left out."""
+    """The files named, and those of these kinds in the folders named. Hidden ones are left out."""
     found: list[Path] = []
     for place in places:
         if not place.exists():

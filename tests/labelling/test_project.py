@@ -220,8 +220,9 @@ def test_a_project_in_format_1_opens_whole(tmp_path):
     )
 
 
-def test_a_whole_stored_project_opens_with_its_labels_audit_and_detector(truth, tmp_path):
-    folder = shutil.copytree(Path(__file__).parent / "format1/whole_project", tmp_path / "old")
+@pytest.mark.parametrize("kind", ["whole_project", "removed_class"])
+def test_a_whole_stored_project_opens_with_its_labels_audit_and_detector(truth, tmp_path, kind):
+    folder = shutil.copytree(Path(__file__).parent / "format1" / kind, tmp_path / "old")
     project, model = Project(folder), (folder / "model.safetensors").read_bytes()
     labels = project.label_table().drop(columns="filename").sort_values(["content_id", "onset"])
     assert labels.to_csv(index=False) == (folder / "labels.csv").read_text()
@@ -229,7 +230,8 @@ def test_a_whole_stored_project_opens_with_its_labels_audit_and_detector(truth, 
     pd.testing.assert_frame_equal(project.detect()[expected.columns], expected, atol=1e-3)
     session = Session(project)
     session.wait()
-    assert (session.audit_report()[0], session.trainer.error) == (4, "")
+    answered, results = session.audit_report()
+    assert (answered, list(results), session.trainer.error) == (4, project.classes, "")
     assert (folder / "model.safetensors").read_bytes() == model
 
 

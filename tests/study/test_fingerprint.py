@@ -80,20 +80,20 @@ def test_a_users_other_modules_are_followed(tmp_path, monkeypatch, source):
     [
         "from .deep import g; return g()",
         "from . import deep; return deep.g()",
-        "from lab import deep; return deep.g()",
-        "import lab.deep as d; return d.g()",
+        "from kit import deep; return deep.g()",
+        "import kit.deep as d; return d.g()",
     ],
 )
 def test_imports_inside_a_function_of_a_package_are_followed(tmp_path, monkeypatch, body):
     monkeypatch.syspath_prepend(tmp_path)
-    (tmp_path / "lab").mkdir()
-    (tmp_path / "lab/__init__.py").write_text(f"def f(): {body}")
+    (tmp_path / "kit").mkdir()
+    (tmp_path / "kit/__init__.py").write_text(f"def f(): {body}")
     keys = set()
     for value in (1, 22):
-        (tmp_path / "lab/deep.py").write_text(f"def g(): return {value}")
+        (tmp_path / "kit/deep.py").write_text(f"def g(): return {value}")
         importlib.invalidate_caches()
-        keys.add(Fingerprint(importlib.import_module("lab").f).key)
-        del sys.modules["lab"], sys.modules["lab.deep"]
+        keys.add(Fingerprint(importlib.import_module("kit").f).key)
+        del sys.modules["kit"], sys.modules["kit.deep"]
     assert len(keys) == 2
 
 

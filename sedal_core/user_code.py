@@ -2,7 +2,6 @@
 
 import importlib.util
 import pkgutil
-import site
 import sys
 import sysconfig
 from functools import cache
@@ -10,14 +9,9 @@ from pathlib import Path
 
 from sedal_core.errors import InputError
 
-_LIBRARIES = [
-    Path(folder).resolve()
-    for folder in (
-        sysconfig.get_path("stdlib"),
-        site.getusersitepackages(),
-        *site.getsitepackages(),
-    )
-]
+# By name, since a cluster's module system adds such folders through PYTHONPATH.
+_LIBRARIES = {"site-packages", "dist-packages"}
+_STANDARD = Path(sysconfig.get_path("stdlib")).resolve()
 
 
 def package_of(module: str | None) -> str:
@@ -34,22 +28,19 @@ def is_installed(package: str) -> bool:
     if package not in sys.modules and (spec := importlib.util.find_spec(package)) is None:
         return True  # not there at all, so it cannot change a result
     places = [spec.origin, *(spec.submodule_search_locations or ())] if spec else []
-    return any(
-        Path(place).resolve().is_relative_to(folder)
-        for place in filter(None, places)
-        for folder in _LIBRARIES
-    )
+    paths = [Path(place).resolve() for place in places if place]
+    return any(_LIBRARIES & set(path.parts) or path.is_relative_to(_STANDARD) for path in paths)
 
 
 def own_modules() -> set[str]:
-    """The loaded modules that are the user's to edit."""
-    return {
-        name
+    """The loaded modules that are the user's to edit. A compiled package cannot be loaded twice."""
+    files = {
+        name: str(file)
         for name, module in sys.modules.copy().items()
-        if package_of(name) not in ("sedal_core", "__main__")
-        and not is_installed(package_of(name))
-        and getattr(module, "__file__", None)
+        if not is_installed(package_of(name)) and (file := getattr(module, "__file__", None))
     }
+    compiled = {package_of(name) for name, file in files.items() if not file.endswith(".py")}
+    return {name for name in files if package_of(name) not in {"sedal_core", "__main__", *compiled}}
 
 
 def imported(address: str) -> object:

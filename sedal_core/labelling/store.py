@@ -215,15 +215,10 @@ class Store:
         before: list[Label] = []
         after: list[Label] = []
         for number, recording, onset, offset, source, tags, events, from_file, undoes in rows:
-            self._read_to = number
-            said = {names[key]: present for key, present in json.loads(tags) if key in names}
-            if not said and tags != "[]":  # it speaks of removed classes alone
+            answer = _answer(Span(recording, onset, offset), tags, events, names)
+            self._read_to = number  # only now, or a damaged row would be passed over next time
+            if answer is None:
                 continue
-            if (timed := json.loads(events)) is not None:
-                timed = tuple(
-                    sorted(Event(a, b, names[key]) for a, b, key in timed if key in names)
-                )
-            answer = Answer(Span(recording, onset, offset), said, timed)
             label = Label(answer, source, number, bool(from_file))
             if (history := self._history.get(label.place)) is None:
                 history = self._history[label.place] = []
@@ -234,6 +229,14 @@ class Store:
             )
             after += history[-1:]
         self._tally = self._tally.plus(after, 1).plus(before, -1)
+
+
+def _answer(span: Span, tags: str, events: str, names: dict[int, str]) -> Answer | None:
+    """What a row says of these classes. None if it speaks of removed ones alone."""
+    said = {names[key]: present for key, present in json.loads(tags) if key in names}
+    if (timed := json.loads(events)) is not None:
+        timed = tuple(sorted(Event(a, b, names[key]) for a, b, key in timed if key in names))
+    return Answer(span, said, timed) if said or tags == "[]" else None
 
 
 def check_class_names(names: Iterable[str], existing: Iterable[str] = ()) -> None:
